@@ -1,0 +1,1 @@
+"""GPU convolutions and conv nets for Python in the browser."""

@@ -1,0 +1,91 @@
+"""Helper functions that activations are built from, as numpy and as GLSL.
+
+GLSL leaves `max` of a NaN undefined and computes `exp(x) - 1`, `log(1 + x)` and `tanh` to an
+absolute error only, so the GLSL forms select instead of clamping and use series near zero.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+# A Chebyshev fit of erfc with a relative error under 1.2e-7, highest power first.
+_ERFC = (
+    *(0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807),
+    *(-0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223),
+)
+
+
+def erfc(x: np.ndarray) -> np.ndarray:
+    """The complementary error function."""
+    t = 1 / (1 + 0.5 * np.abs(x))
+    fit = np.zeros_like(t)
+    for coefficient in _ERFC:
+        fit = fit * t + coefficient
+    tail = t * np.exp(fit - x * x)
+    return np.where(x < 0, 2 - tail, tail)
+
+
+def sigmoid(x: np.ndarray) -> np.ndarray:
+    """1 / (1 + exp(-x)), without overflow."""
+    small = np.exp(-np.abs(x))
+    return np.where(x < 0, small, 1) / (1 + small)  # type: ignore[no-any-return]
+
+
+def softplus(x: np.ndarray) -> np.ndarray:
+    """log(1 + exp(x)), without overflow."""
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))  # type: ignore[no-any-return]
+
+
+_ERFC_STEPS = "\n".join(f"    fit = fit * t + {coefficient};" for coefficient in _ERFC[1:])
+
+# By name; a function comes after those that it calls.
+GLSL = {
+    "below": """\
+vec4 below(vec4 x, float edge, vec4 then, vec4 otherwise) {
+    return mix(otherwise, then, lessThan(x, vec4(edge)));
+}""",
+    "at_least": """\
+vec4 at_least(vec4 x, float low) { return mix(x, vec4(low), lessThan(x, vec4(low))); }""",
+    "at_most": """\
+vec4 at_most(vec4 x, float high) { return mix(x, vec4(high), greaterThan(x, vec4(high))); }""",
+    "clip": """\
+vec4 clip(vec4 x, float low, float high) { return at_most(at_least(x, low), high); }""",
+    "larger": """\
+vec4 larger(vec4 a, vec4 b) { return mix(mix(a, b, greaterThan(b, a)), b, isnan(b)); }""",
+    "smaller": """\
+vec4 smaller(vec4 a, vec4 b) { return mix(mix(a, b, lessThan(b, a)), b, isnan(b)); }""",
+    "keep_nan": """\
+vec4 keep_nan(vec4 x, vec4 y) { return mix(y, x, isnan(x)); }""",
+    "exponential": """\
+vec4 exponential(vec4 x) { return keep_nan(x, exp(at_least(x, -104.0))); }""",
+    "expm1": """\
+vec4 expm1(vec4 x) {
+    vec4 series = x + x * x * (1.0 / 2.0 + x * (1.0 / 6.0 + x * (1.0 / 24.0 + x / 120.0)));
+    return below(abs(x), 0.1, series, exponential(x) - 1.0);
+}""",
+    "log1p": """\
+vec4 log1p(vec4 x) {
+    vec4 s = x / (2.0 + x), q = s * s;
+    vec4 series = 2.0 * s * (1.0 + q * (1.0 / 3.0 + q * (1.0 / 5.0 + q / 7.0)));
+    return below(x, 0.4, series, log(1.0 + x));
+}""",
+    "sigmoid": """\
+vec4 sigmoid(vec4 x) {
+    vec4 small = exponential(-abs(x));
+    return below(x, 0.0, small, vec4(1.0)) / (1.0 + small);
+}""",
+    "softplus": """\
+vec4 softplus(vec4 x) { return at_least(x, 0.0) + log1p(exponential(-abs(x))); }""",
+    "safe_tanh": """\
+vec4 safe_tanh(vec4 x) {
+    vec4 e = expm1(-2.0 * abs(x)), y = -e / (2.0 + e);
+    return below(x, 0.0, -y, y);
+}""",
+    "erfc": f"""\
+vec4 erfc(vec4 x) {{
+    vec4 t = 1.0 / (1.0 + 0.5 * abs(x)), fit = vec4({_ERFC[0]});
+{_ERFC_STEPS}
+    vec4 tail = t * exponential(fit - x * x);
+    return below(x, 0.0, 2.0 - tail, tail);
+}}""",
+}
