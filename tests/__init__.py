@@ -1,0 +1,1 @@
+"""The tests of pyconv, grouped by the part that they cover."""
