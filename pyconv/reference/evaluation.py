@@ -6,6 +6,8 @@ import numpy as np
 
 from pyconv.core import operations as ops
 from pyconv.core.activations import FUNCTIONS
+from pyconv.reference.convolution import convolve
+from pyconv.reference.sampling import pool, resample
 
 
 def evaluate(operation: ops.Operation, *operands: np.ndarray) -> np.ndarray:
@@ -13,6 +15,14 @@ def evaluate(operation: ops.Operation, *operands: np.ndarray) -> np.ndarray:
     x = operands[0]
     with np.errstate(all="ignore"):
         match operation:
+            case ops.Conv():
+                return convolve(operation, *operands)
+            case ops.MatMul():
+                return _multiply(operation, *operands)
+            case ops.Pool():
+                return pool(operation, *operands)
+            case ops.Resample():
+                return resample(operation, x)
             case ops.Elementwise(function, activation):
                 return activation(np.asarray(FUNCTIONS[function].numpy(*operands)))
             case ops.Reduce(kind, axes):
@@ -28,6 +38,17 @@ def evaluate(operation: ops.Operation, *operands: np.ndarray) -> np.ndarray:
             case ops.Expand(shape):
                 return np.broadcast_to(x, shape)
     raise NotImplementedError(type(operation).__name__)
+
+
+def _multiply(
+    operation: ops.MatMul, a: np.ndarray, b: np.ndarray, c: np.ndarray | None = None
+) -> np.ndarray:
+    result = a @ b
+    if operation.alpha != 1:
+        result *= operation.alpha
+    if c is not None:
+        result += operation.beta * c
+    return operation.activation(result)
 
 
 def _as_slice(kept: range) -> slice:
