@@ -93,6 +93,15 @@ ACTIVATIONS = {
         lambda x: np.clip(x, -1e30, 1e30) / (1 + np.minimum(np.abs(x), 1e30)),
         "clip(x, -1e30, 1e30) / (1.0 + at_most(abs(x), 1e30))",
     ),
+    "sparse_plus": Formula(
+        lambda x: np.where(x < 1, np.square(np.clip(x, -1, 1) + 1) / 4, x),
+        "below(x, 1.0, 0.25 * at_least(x + 1.0, 0.0) * at_least(x + 1.0, 0.0), x)",
+    ),
+    "squareplus": Formula(  # (x + sqrt(x * x + 4)) / 2, in a form that does not cancel
+        lambda x: np.maximum(x, 0) + 2 / (np.abs(x) + np.hypot(x, 2)),
+        "at_least(x, 0.0) + 2.0 / (abs(x) + below(abs(x), 1e9, sqrt(x * x + 4.0), abs(x)))",
+    ),
+    "tanh_shrink": Formula(lambda x: x - np.tanh(x), "x - safe_tanh(x)"),
     "shrink": Formula(
         lambda x, edge, bias: np.where(np.abs(x) <= edge, 0, x - np.sign(x) * bias),
         "mix(x - sign(x) * {1}, vec4(0.0), lessThanEqual(abs(x), vec4({0})))",
