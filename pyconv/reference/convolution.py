@@ -1,25 +1,18 @@
-"""Convolution of any rank as im2col and a matrix product, one block at a time.
-
-Inside this file the groups have an axis of their own: x is `(N, groups, channels, *spatial)`, the
-weight `(groups, filters, channels, *kernel)` and the output `(N, groups, filters, *spatial)`.
-"""
+"""The Conv operation, forward or transposed, in terms of plain forward convolutions."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
-from pyconv.core.activations import LINEAR, Activation
-from pyconv.core.geometry import Axis, Window, output_size
+from pyconv.core.geometry import Axis, output_size
 from pyconv.core.operations import Conv
-from pyconv.reference.blocks import choose_block, cut
-
-_EPILOGUE_CHUNK = 1 << 16
+from pyconv.reference.im2col import correlate
+from pyconv.reference.primitives import activate_in_place
 
 
 def convolve(
@@ -44,23 +37,13 @@ def convolve(
         for phase in itertools.product(*map(_phases, window)):
             outputs, taps, forward = zip(*phase, strict=True)
             flipped = grouped_weight.swapaxes(1, 2)[..., *taps]
-            _correlate(grouped_x, flipped, grouped_bias, forward, output[..., *outputs])
+            correlate(grouped_x, flipped, grouped_bias, forward, output[..., *outputs])
     else:
-        _correlate(grouped_x, grouped_weight, grouped_bias, window, output)
+        correlate(grouped_x, grouped_weight, grouped_bias, window, output)
     if residual is not None:
         result += residual
     activate_in_place(result, operation.activation)
     return result
-
-
-def activate_in_place(result: np.ndarray, activation: Activation) -> None:
-    """Apply an activation to a contiguous array, with temporaries that stay in the cache."""
-    if activation == LINEAR:
-        return
-    flat = result.reshape(-1)
-    for start in range(0, flat.size, _EPILOGUE_CHUNK):
-        chunk = flat[start : start + _EPILOGUE_CHUNK]
-        chunk[...] = activation(chunk)
 
 
 def _split(array: np.ndarray, axis: int, groups: int) -> np.ndarray:
@@ -88,56 +71,3 @@ def _phases(axis: Axis) -> Iterator[tuple[slice, slice, Axis]]:
                 slice(taps[-1], None, -period),
                 replace(forward, after=count - forward.output),
             )
-
-
-def _correlate(
-    x: np.ndarray, weight: np.ndarray, bias: np.ndarray, window: Window, output: np.ndarray
-) -> None:
-    """Fill `output`, which may be a strided view, with a forward convolution plus the bias."""
-    block = choose_block(weight.shape, len(x), window)
-    sums = list(cut(weight.shape[2:], (block.channels, *block.taps)))
-    for items, groups, filters, *outputs in cut(
-        output.shape, (block.items, block.groups, block.filters, *block.outputs)
-    ):
-        target = output[items, groups, filters, *outputs]
-        addend = bias[groups, filters]
-        for channels, *taps in sums:
-            patches = _patches(x[items, groups, channels], window, outputs, taps)
-            matrix = weight[groups, filters, channels, *taps]
-            product = matrix.reshape(*matrix.shape[:2], -1) @ patches
-            addend = np.add(product.reshape(target.shape), addend, out=target)
-
-
-def _patches(
-    x: np.ndarray, window: Window, outputs: Sequence[slice], taps: Sequence[slice]
-) -> np.ndarray:
-    """The patch matrices `(N, groups, channels * taps, outputs)` of one block."""
-    crops = [
-        axis.crop(range(kept.start, kept.stop), range(used.start, used.stop))
-        for axis, kept, used in zip(window, outputs, taps, strict=True)
-    ]
-    inputs, axes = zip(*crops, strict=True)
-    padded = _pad(x[..., *inputs], axes)
-    steps = list(zip(axes, padded.strides[3:], strict=True))
-    view = as_strided(
-        padded,
-        (*x.shape[:3], *(axis.kernel for axis in axes), *output_size(axes)),
-        (
-            *padded.strides[:3],
-            *(step * axis.dilation * (axis.kernel > 1) for axis, step in steps),
-            *(step * axis.stride * (axis.output > 1) for axis, step in steps),
-        ),
-    )
-    return view.reshape(*x.shape[:2], -1, math.prod(output_size(axes)))
-
-
-def _pad(x: np.ndarray, window: Window) -> np.ndarray:
-    """x with the window's padding, which may be negative, as zeros."""
-    if all(axis.before == axis.after == 0 for axis in window):
-        return x
-    sizes = [axis.before + axis.size + axis.after for axis in window]
-    padded = np.zeros((*x.shape[:3], *sizes), x.dtype)
-    if all(-axis.size < min(axis.before, axis.after) for axis in window):
-        inside = [slice(axis.before, axis.before + axis.size) for axis in window]
-        padded[..., *inside] = x
-    return padded

@@ -7,6 +7,7 @@ import numpy as np
 from pyconv.core import operations as ops
 from pyconv.core.activations import FUNCTIONS
 from pyconv.reference.convolution import convolve
+from pyconv.reference.primitives import activate_in_place, matrix_product
 from pyconv.reference.sampling import pool, resample
 
 
@@ -43,12 +44,13 @@ def evaluate(operation: ops.Operation, *operands: np.ndarray) -> np.ndarray:
 def _multiply(
     operation: ops.MatMul, a: np.ndarray, b: np.ndarray, c: np.ndarray | None = None
 ) -> np.ndarray:
-    result = a @ b
+    result = matrix_product(a, b)
     if operation.alpha != 1:
         result *= operation.alpha
     if c is not None:
         result += operation.beta * c
-    return operation.activation(result)
+    activate_in_place(result, operation.activation)
+    return result
 
 
 def _as_slice(kept: range) -> slice:
