@@ -75,6 +75,7 @@ class Handler(SimpleHTTPRequestHandler):
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
+        self.wfile.write(b"\n")  # Firefox resolves a fetch only once some of the body has come.
         with contextlib.suppress(ConnectionError):
             self.rfile.read(1)
         self.server.replies.put(("failure", b"the page crashed or was closed"))
