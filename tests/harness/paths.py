@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-CACHE = Path(os.environ.get("PYCONV_CACHE") or ROOT / ".cache").resolve()
+from tooling.environment import CACHE, ROOT
+
+__all__ = ["CACHE", "ROOT", "SHARED"]
+
 SHARED = Path(os.environ.get("PYCONV_SHARED") or ROOT.parent / "shared").resolve()

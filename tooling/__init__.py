@@ -1,0 +1,1 @@
+"""Support code for `build.py`; it is not part of the wheel."""
