@@ -1,0 +1,1 @@
+"""GLSL kernels: pure functions from layouts and geometry to shader text, one family per file."""

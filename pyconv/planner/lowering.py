@@ -1,0 +1,114 @@
+"""The planner's entry: lowers each value of a graph in turn, then places the outputs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from pyconv.core import operations as ops
+from pyconv.core.graph import Graph, Value, ancestry
+from pyconv.core.layout import Limits, flat_layout, frame_of
+from pyconv.core.view import View
+from pyconv.kernels.epilogue import Epilogue
+from pyconv.kernels.pool import pool
+from pyconv.planner import generic
+from pyconv.planner.blocking import window_block
+from pyconv.planner.builder import Builder, undo
+from pyconv.planner.convolution import lower_conv
+from pyconv.planner.plan import Placed, Plan, Transfer
+from pyconv.planner.product import lower_matmul
+from pyconv.planner.slots import assign_slots
+from pyconv.planner.splitting import shorten
+
+LARGEST_REACH = 1 << 27  # of a stride, a span or a padding: shaders count in 32 bits
+
+
+def make_plan(
+    graph: Graph,
+    views: Sequence[View | None],
+    resident: Sequence[bool],
+    limits: Limits,
+    precision: str,
+) -> Plan:
+    """Plan a graph without empty tensors; MemoryError if some tensor fits no texture.
+
+    `views` tells how each input lies on the GPU, or None for an array. `resident` tells which
+    outputs stay there.
+    """
+    builder = Builder(graph.inputs, views, limits, precision)
+    _lower_all(builder, graph.values)
+    outputs = []
+    for position, (value, stays) in enumerate(zip(graph.outputs, resident, strict=True)):
+        builder.name = value.name
+        place = _keep if stays else _unpack
+        outputs.append(Transfer(position, place(builder, builder.get(value)), stays, value.name))
+    slots, homes = assign_slots(builder.inputs, builder.passes, outputs)
+    steps = tuple(builder.inputs), tuple(builder.passes), tuple(outputs)
+    return Plan(*steps, tuple(builder.parameters), slots, homes)
+
+
+def _lower_all(builder: Builder, values: list[Value]) -> None:
+    for value in values:
+        operation = value.operation
+        if operation is None or isinstance(operation, ops.Movement) or value in builder.placed:
+            continue  # these are placed when something reads them
+        builder.name = value.name
+        if (shorter := shorten(value)) is not None:
+            _lower_all(builder, ancestry([shorter]))
+            builder.placed[value] = builder.get(shorter)
+            continue
+        for axis in operation.window if isinstance(operation, ops.Conv | ops.Pool) else ():
+            if max(axis.stride, axis.span, abs(axis.before), abs(axis.after)) > LARGEST_REACH:
+                raise MemoryError(f"{axis} reaches further than {LARGEST_REACH:,} positions")
+        match operation:
+            case ops.Conv():
+                placed = lower_conv(builder, value, operation)
+            case ops.MatMul():
+                placed = lower_matmul(builder, value, operation)
+            case ops.Pool():
+                placed = _lower_pool(builder, value, operation)
+            case ops.Elementwise():
+                placed = generic.lower_elementwise(builder, value, operation)
+            case ops.Reduce():
+                placed = generic.lower_reduce(builder, value, operation)
+            case ops.Concat():
+                placed = generic.lower_concat(builder, value, operation)
+            case ops.Resample():
+                placed = generic.lower_resample(builder, value, operation)
+        builder.placed[value] = placed
+
+
+def _lower_pool(builder: Builder, value: Value, operation: ops.Pool) -> Placed:
+    x = builder.native(builder.get(value.operands[0], 1))
+    scale = None
+    if len(value.operands) > 1:
+        scale = builder.move(builder.get(value.operands[1]), ops.Expand(value.shape))
+    block = window_block(frame_of(value.shape), operation.window[-1], builder.limits, lanes=0)
+    shader = builder.shader(f"{operation.kind} pool", builder.layout(value.shape, block))
+    epilogue = Epilogue(operand=scale and scale.view, join="x * {0}")
+    kernel = pool(shader, operation, x.view.layout, epilogue)
+    return builder.draw(kernel, value.shape, x=x, extra=scale)
+
+
+def _unpack(builder: Builder, placed: Placed) -> Placed:
+    """The value in numpy's order, ready to read back."""
+    view = placed.view
+    if view.layout.flat and view.whole and _drawn(builder, placed):
+        return placed
+    return builder.copy(placed, flat_layout(math.prod(view.shape), builder.limits), "unpack")
+
+
+def _keep(builder: Builder, placed: Placed) -> Placed:
+    """The value in a texture of its own that the next kernel can read as it is."""
+    view = placed.view
+    fills = math.prod(view.shape) == math.prod(view.layout.frame)
+    if fills and all(factor.step == 1 for factor in view.factors) and _drawn(builder, placed):
+        return placed
+    lanes = generic.lane_axis(view.shape, [placed])
+    turn = ops.Transpose(generic.turning(len(view.shape), lanes))
+    turned = builder.move(placed, turn)
+    return builder.move(builder.copy(turned, builder.layout(turned.view.shape)), undo(turn.order))
+
+
+def _drawn(builder: Builder, placed: Placed) -> bool:
+    return any(each.target is placed.buffer for each in builder.passes)

@@ -1,0 +1,62 @@
+"""Lowering of matrix products."""
+
+from __future__ import annotations
+
+from pyconv.core import operations as ops
+from pyconv.core.activations import Activation
+from pyconv.core.geometry import Axis
+from pyconv.core.graph import Value
+from pyconv.core.layout import frame_of
+from pyconv.kernels.access import reads_whole_texels
+from pyconv.kernels.epilogue import Epilogue
+from pyconv.kernels.matmul import matmul
+from pyconv.kernels.shader import literal
+from pyconv.planner.blocking import window_block
+from pyconv.planner.builder import Builder
+from pyconv.planner.plan import Placed
+
+SWAP = ops.Transpose((0, 2, 1))
+
+
+def lower_matmul(builder: Builder, value: Value, operation: ops.MatMul) -> Placed:
+    """`(B, M, K)` times `(B, K, N)`, plus a broadcast addend."""
+    a, b, *addend = value.operands
+    left = builder.move(builder.get(a, 2, builder.precision), SWAP)
+    right = builder.move(builder.get(b, 2, builder.precision), SWAP)
+    extra = None
+    if addend:
+        lanes = len(addend[0].shape) - 1 if addend[0].shape else None
+        extra = builder.move(builder.get(addend[0], lanes), ops.Expand(value.shape), SWAP)
+    scales = operation.alpha, operation.beta
+    return builder.move(multiply(builder, left, right, extra, operation.activation, *scales), SWAP)
+
+
+def multiply(
+    builder: Builder,
+    a: Placed,
+    b: Placed,
+    extra: Placed | None,
+    activation: Activation,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+) -> Placed:
+    """The product of matrices that are transposed as `kernels.matmul` takes them."""
+    a, b = _readable(builder, a), _readable(builder, b)
+    shape = (a.view.shape[0], b.view.shape[1], a.view.shape[2])
+    block = window_block(frame_of(shape), Axis(shape[2]), builder.limits, lanes=4, deepest=8)
+    join = "x" if alpha == 1 else f"{literal(alpha)} * x"
+    if extra:
+        join += " + {0}" if beta == 1 else f" + {literal(beta)} * {{0}}"
+    target = builder.layout(shape, block._replace(uniform_groups=0))
+    shader = builder.shader(f"matmul {block.pixels}x{block.slices}", target)
+    kernel = matmul(shader, a.view, b.view, Epilogue(activation, extra and extra.view, join))
+    return builder.draw(kernel, shape, a=a, b=b, extra=extra)
+
+
+def _readable(builder: Builder, matrix: Placed) -> Placed:
+    """A matrix that the inner loop can read a texel at a time, with no division."""
+    view = matrix.view
+    simple = all(len(factors) <= 1 for factors in view.split(view.shape) or [[0, 0]])
+    if simple and reads_whole_texels(view, frame_of(view.shape)):
+        return matrix
+    return builder.native(matrix)

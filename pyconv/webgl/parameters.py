@@ -1,0 +1,115 @@
+"""Packed weights and tables on the GPU, and when they may be used again."""
+
+from __future__ import annotations
+
+import weakref
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from pyconv.planner.plan import Parameter, UniformSpec
+from pyconv.reference import evaluate
+from pyconv.webgl.bridge import GL
+from pyconv.webgl.resources import Ledger, Texture, UniformBuffer
+
+Resource: TypeAlias = Texture | UniformBuffer
+
+ARGUMENT_ENTRIES = 256
+ARGUMENT_BYTES = 256 << 20
+
+
+class HostArray(NamedTuple):
+    """An argument's data. A `frozen` array never changes, so its identity stands for it."""
+
+    array: np.ndarray
+    frozen: bool
+
+
+class _Entry(NamedTuple):
+    resource: Resource
+    copies: list[np.ndarray | None]  # of the sources that may change
+    watchers: list[object]  # weak references that drop the entry along with a frozen source
+    size: int
+
+
+def recipe_of(parameter: Parameter) -> Hashable:
+    """All that decides a parameter's contents, apart from its sources' data."""
+    return parameter.recipe, parameter.spec, tuple(each.movements for each in parameter.sources)
+
+
+class ParameterCache:
+    """Parameters made of constants live as long as a plan uses them. Those made of a call's
+    arguments are kept for the most recent calls, and checked against the arguments each time."""
+
+    def __init__(self, gl: GL, ledger: Ledger) -> None:
+        self._gl, self._ledger = gl, ledger
+        self._constants: weakref.WeakValueDictionary[Hashable, Resource]
+        self._constants = weakref.WeakValueDictionary()
+        self._arguments: OrderedDict[Hashable, _Entry] = OrderedDict()
+
+    def clear(self) -> None:
+        self._arguments.clear()
+        self._constants.clear()
+
+    def of_constants(self, parameter: Parameter, arrays: list[np.ndarray]) -> Resource:
+        """The caller keeps `arrays` alive for as long as the result."""
+        key = recipe_of(parameter), *map(id, arrays)
+        resource = self._constants.get(key)
+        if resource is None:
+            resource = self._constants[key] = self._upload(parameter, arrays)
+        return resource
+
+    def of_arguments(
+        self, parameter: Parameter, recipe: Hashable, sources: Sequence[HostArray]
+    ) -> Resource:
+        """The parameter for the sources' present contents."""
+        key = recipe, *[id(array) if frozen else _sample(array) for array, frozen in sources]
+        entries = self._arguments
+        entry = entries.get(key)
+        if entry is not None and all(
+            copy is None or _same_bits(copy, source.array)
+            for copy, source in zip(entry.copies, sources, strict=True)
+        ):
+            entries.move_to_end(key)
+            return entry.resource
+        entries.pop(key, None)
+        resource = self._upload(parameter, [source.array for source in sources])
+        copies = [None if frozen else array.copy() for array, frozen in sources]
+        watchers: list[object] = [
+            weakref.ref(array, lambda _: entries.pop(key, None))
+            for array, frozen in sources
+            if frozen
+        ]
+        entries[key] = _Entry(resource, copies, watchers, parameter.spec.bytes)
+        size = sum(entry.size for entry in list(entries.values()))
+        while len(entries) > 1 and (len(entries) > ARGUMENT_ENTRIES or size > ARGUMENT_BYTES):
+            size -= entries.popitem(last=False)[1].size
+        return resource
+
+    def _upload(self, parameter: Parameter, arrays: list[np.ndarray]) -> Resource:
+        moved = []
+        for array, source in zip(arrays, parameter.sources, strict=True):
+            for movement in source.movements:
+                array = evaluate(movement, array)
+            moved.append(array)
+        contents, spec = parameter.pack(*moved), parameter.spec
+        if isinstance(spec, UniformSpec):
+            return UniformBuffer(self._gl, self._ledger, contents)
+        texture = Texture(self._gl, self._ledger, spec)
+        texture.write(contents, spec)
+        return texture
+
+
+def _sample(array: np.ndarray) -> bytes:
+    """A few elements, which tell most different weights apart."""
+    return array.flat[:: array.size // 8 + 1].tobytes()
+
+
+def _same_bits(copy: np.ndarray, array: np.ndarray) -> bool:
+    if array.size <= 4096:
+        return copy.tobytes() == array.tobytes()
+    if array.flags.c_contiguous and array.size % 2 == 0:
+        return bool((copy.reshape(-1).view(np.int64) == array.reshape(-1).view(np.int64)).all())
+    return bool((copy.view(np.int32) == array.view(np.int32)).all())

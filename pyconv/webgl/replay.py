@@ -1,0 +1,221 @@
+"""Running a plan on a device: its GL arguments are worked out once, then replayed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Generator, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyconv.core.layout import ceil_div
+from pyconv.core.view import View
+from pyconv.planner.draws import LONGEST_DRAW, cut_into_draws
+from pyconv.planner.plan import Buffer, Parameter, Pass, Plan, UniformSpec
+from pyconv.webgl.bridge import to_js
+from pyconv.webgl.device import Device, totals
+from pyconv.webgl.parameters import HostArray, recipe_of
+from pyconv.webgl.resources import ShaderProgram, Texture, bands, lost
+
+FLUSH_PASSES = 8  # EXPERIMENT
+
+
+class Storage:
+    """A texture that results hold. It returns to the pool when the last of them goes."""
+
+    def __init__(self, device: Device, texture: Texture) -> None:
+        self.device, self.texture = device, texture
+        device.bytes_in_tensors += texture.spec.bytes
+
+    def __del__(self) -> None:
+        self.device.bytes_in_tensors -= self.texture.spec.bytes
+        self.device.recycle(self.texture)
+
+
+class Resident(NamedTuple):
+    """A tensor on the GPU."""
+
+    storage: Storage
+    view: View
+
+
+class _Draw(NamedTuple):
+    first_layer: int
+    viewport: tuple[int, int, int, int]
+    sizes: Any  # an Int32Array
+    block: tuple[int, int] | None  # the offset and the size in the uniform buffer
+    cost: int
+
+
+class _Pass(NamedTuple):
+    program: ShaderProgram
+    sources: list[tuple[int, int]]  # (texture unit, index of the resource)
+    uniforms: int | None
+    target: int
+    layers: int
+    draws: list[_Draw]
+
+
+class Binding:
+    """A plan's programs, weights and draws on one device.
+
+    A run's *resources* are one list: the scratch slots, the resident inputs, then the parameters.
+    """
+
+    def __init__(self, device: Device, plan: Plan) -> None:
+        programs = [device.program(each.kernel) for each in plan.passes]
+        device.gl.flush()  # the driver compiles while the weights are packed
+        self.index: dict[Buffer | Parameter, int] = dict(plan.homes.items())
+        self.resources: list[Any] = [None] * len(plan.slots)
+        for end in plan.inputs:
+            if end.resident:
+                self._add(end.placed.buffer, None)
+        self.arguments: list[tuple[int, Parameter, Hashable]] = []
+        for parameter in plan.parameters:
+            origins = [source.origin for source in parameter.sources]
+            arrays = [origin for origin in origins if not isinstance(origin, int)]
+            if len(arrays) == len(origins):
+                self._add(parameter, device.parameters.of_constants(parameter, arrays))
+            else:
+                recipe = repr(recipe_of(parameter))  # a string remembers its hash
+                self.arguments.append((self._add(parameter, None), parameter, recipe))
+        self.passes = [
+            self._bind(device, *pair) for pair in zip(plan.passes, programs, strict=True)
+        ]
+        self.cost = sum(draw.cost for each in self.passes for draw in each.draws)
+
+    def _add(self, buffer: Buffer | Parameter, resource: Any) -> int:
+        self.index[buffer] = len(self.resources)
+        self.resources.append(resource)
+        return self.index[buffer]
+
+    def _bind(self, device: Device, each: Pass, program: ShaderProgram) -> _Pass:
+        grid = each.kernel.target.grid
+        spec = each.uniforms and each.uniforms.spec
+        sizes = [
+            to_js(each.kernel.uniforms(page * grid.height * grid.width))
+            for page in range(grid.pages)
+        ]
+        draws = [
+            _Draw(
+                draw.page * grid.depth,
+                draw.viewport,
+                sizes[draw.page],
+                (draw.block * spec.stride, spec.stride) if isinstance(spec, UniformSpec) else None,
+                draw.cost,
+            )
+            for draw in cut_into_draws(each)
+        ]
+        sources = [(device.gl.TEXTURE0 + u, self.index[s]) for u, s in enumerate(each.sources)]
+        uniforms = each.uniforms and self.index[each.uniforms]
+        return _Pass(program, sources, uniforms, self.index[each.target], grid.depth, draws)
+
+
+class Run:
+    """One run of a plan. It holds its own textures, so runs can overlap."""
+
+    def __init__(self, device: Device, plan: Plan, budget: int) -> None:
+        self.device, self.plan = device, plan
+        textures = [device.reuse(spec) for spec in plan.slots]
+        binding: Binding | None = device.bindings.get(plan)
+        if binding is None or None in textures:
+            needed = sum(s.bytes for s, t in zip(plan.slots, textures, strict=True) if t is None)
+            needed += 0 if binding else sum(each.spec.bytes for each in plan.parameters)
+            device.shrink(budget - needed)
+            binding = device.bindings[plan] = binding or Binding(device, plan)
+            textures = [
+                texture or Texture(device.gl, device.ledger, spec)
+                for texture, spec in zip(textures, plan.slots, strict=True)
+            ]
+        self.binding = binding
+        self.resources: list[Any] = textures + binding.resources[len(textures) :]
+
+    def load(
+        self, inputs: Sequence[HostArray | None], residents: Sequence[Resident | None]
+    ) -> None:
+        """Put the inputs and the weights in place. The arrays may change afterwards."""
+        for index, parameter, recipe in self.binding.arguments:
+            sources: list[Any] = [
+                inputs[origin] if isinstance(origin, int) else HostArray(origin, True)
+                for origin, _ in parameter.sources
+            ]
+            self.resources[index] = self.device.parameters.of_arguments(parameter, recipe, sources)
+        for position, (buffer, view), _, _ in self.plan.inputs:
+            index = self.binding.index[buffer]
+            if (resident := residents[position]) is not None:
+                self.resources[index] = resident.storage.texture
+            elif (host := inputs[position]) is not None:
+                self.resources[index].write(host.array, view.layout.grid.texture)
+                totals["uploads"] += 1
+
+    def draw(self, passes: Sequence[_Pass]) -> Generator[int, None, None]:
+        """Issue the draws, pausing with the work done so far after each long stretch."""
+        gl, resources = self.device.gl, self.resources
+        done = flushed = count = 0
+        for program, sources, uniforms, target, layers, draws in passes:
+            bound = None
+            for first_layer, viewport, sizes, block, cost in draws:
+                if done + cost - flushed > LONGEST_DRAW and done > flushed:
+                    gl.flush()
+                    flushed, bound = done, None  # another run may draw during the pause
+                    yield done
+                if bound != first_layer:
+                    bound = first_layer
+                    if not program.ready:
+                        program.finish()
+                    gl.useProgram(program.handle)
+                    gl.uniform4iv(program.sizes, sizes)
+                    for unit, index in sources:
+                        gl.activeTexture(unit)
+                        gl.bindTexture(gl.TEXTURE_2D_ARRAY, resources[index].handle)
+                    resources[target].bind_target(first_layer, layers)
+                if uniforms is not None and block is not None:
+                    gl.bindBufferRange(gl.UNIFORM_BUFFER, 0, resources[uniforms].handle, *block)
+                gl.viewport(*viewport)
+                gl.drawArrays(gl.TRIANGLES, 0, 3)
+                done += cost
+            totals["draws"] += len(draws)
+            count += 1
+            if count % FLUSH_PASSES == 0:
+                gl.flush()
+
+    def finish(self) -> Generator[float, None, list[np.ndarray | Resident]]:
+        """Draw, and give the outputs. A fraction that repeats asks for a wait for the GPU."""
+        device, total = self.device, self.binding.cost * 1.05
+        for done in self.draw(self.binding.passes):
+            yield done / total
+        if not all(end.resident for end in self.plan.outputs):
+            yield 0.96
+            yield 0.96
+        if device.ledger.unchecked:
+            device.check()
+        kept: dict[int, Storage] = {}
+        outputs: list[np.ndarray | Resident] = []
+        for _, (buffer, view), resident, _ in self.plan.outputs:
+            index = self.binding.index[buffer]
+            if not resident:
+                outputs.append((yield from self.read(index, view)))
+                continue
+            if index not in kept:
+                kept[index] = Storage(device, self.resources[index])
+            outputs.append(Resident(kept[index], view))
+        if kept and device.gl.isContextLost():
+            raise lost()
+        for index in range(len(self.plan.slots)):
+            if index not in kept:
+                device.recycle(self.resources[index])
+        return outputs
+
+    def read(self, index: int, view: View) -> Generator[float, None, np.ndarray]:
+        """Read a flat tensor back, straight into the array that is returned."""
+        grid = view.layout.grid
+        row, rows = 4 * grid.width, ceil_div(grid.cells, grid.width)
+        elements = np.empty(rows * row, np.float32)
+        for start, page, top, count in bands(grid.texture, 0, rows):
+            if start:
+                yield 0.96
+            self.resources[index].read(
+                elements[start * row :][: count * row], grid.width, page, top
+            )
+        totals["readbacks"] += 1
+        return elements[: math.prod(view.shape)].reshape(view.shape)
