@@ -1,0 +1,57 @@
+"""Turns a model into workloads: seeded inputs, onnxruntime's outputs, and each engine's form."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import numpy_helper
+
+from benchmarks import models, tfjs_graph
+from benchmarks.contenders import ORT_WEBGL, TFJS, Contender
+from benchmarks.workload import Layer, Workload
+
+
+class Material:
+    """Everything that the engines need for one model. Only `checked` inputs get a reference."""
+
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        cores: int,
+        layer: Layer | None = None,
+        repeats: int = 0,
+        checked: int = 2,
+    ) -> None:
+        self.model, self.layer, self.repeats = model, layer, repeats
+        self.model_bytes = model.SerializeToString()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = cores
+        session = onnxruntime.InferenceSession(self.model_bytes, options, ["CPUExecutionProvider"])
+        (source,) = session.get_inputs()
+        generator = np.random.default_rng(1)
+        inputs = [generator.random(source.shape, np.float32) for _ in range(2)]
+        if layer is not None:
+            # Inputs of both signs keep the ReLU from hiding a whole channel.
+            inputs = [x - 0.5 for x in inputs]
+        expected = [session.run(None, {source.name: x})[0] for x in inputs[:checked]]
+        self.data = Workload(inputs, expected, layer=layer)
+
+    @functools.cached_property
+    def tfjs(self) -> Workload:
+        steps, weights = tfjs_graph.translate(self.model)
+        return replace(self.data, steps=steps, weights=weights)
+
+    def workload(self, contender: Contender) -> Workload:
+        """The data, with the model in the one form that a contender reads."""
+        if contender.engine == TFJS:
+            return self.tfjs
+        if contender.options.get("front_end") in ("function", "keras"):
+            parameters = tuple(map(numpy_helper.to_array, self.model.graph.initializer))
+            return replace(self.data, parameters=parameters)
+        workload = replace(self.data, model=self.model_bytes)
+        if contender.engine == ORT_WEBGL and self.layer and self.repeats:
+            repeated = models.build_layer(self.layer, self.repeats).SerializeToString()
+            return replace(workload, repeated_model=repeated, repeats=self.repeats)
+        return workload

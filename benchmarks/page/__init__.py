@@ -1,0 +1,1 @@
+"""The half of the benchmark that runs in the browser, under Pyodide."""
