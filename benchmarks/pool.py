@@ -90,7 +90,7 @@ class Tab:
             return self._browser.call(call_in_page, path, *args)
         except Exception as error:
             line = f"{type(error).__name__}: {error}".splitlines()[0]
-            failure = EngineError(line.removeprefix("JsException: ")[:NOTE_LENGTH])
+            failure = EngineError(line.rpartition("JsException: ")[2][:NOTE_LENGTH])
             if isinstance(error, BrowserError):
                 self._loaded = False
                 self._crashes += 1
