@@ -33,7 +33,7 @@ def provide_venv(venv: Path, requirements: Sequence[str], base: str = sys.execut
     installed = set(record.read_text().splitlines())
     if not installed.issuperset(requirements):
         announce(f"Installing {shlex.join(requirements)}")
-        install = [python, "-m", "pip", "install", "--disable-pip-version-check"]
+        install = [str(python), "-m", "pip", "install", "--disable-pip-version-check"]
         subprocess.run([*install, *requirements], check=True)
         record.write_text("\n".join(sorted(installed.union(requirements))))
     return python

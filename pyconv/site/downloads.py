@@ -18,6 +18,7 @@ PYODIDE_VERSION = "314.0.8"
 PYODIDE_SHA256 = "9a52704e0ae5b07aaacb8e4fed9f1658e8024694a078695ea45ac79dee4cefcb"
 PYODIDE_PYTHON = "3.14"
 PYODIDE_PLATFORM = "pyemscripten_2026_0_wasm32"
+PYODIDE_FOLDER = f"browser/pyodide-{PYODIDE_VERSION}"
 PYODIDE_FILES = (
     "pyodide.mjs",
     "pyodide.js",
@@ -46,6 +47,10 @@ class Wheel:
         """The wheel's file name."""
         return f"{self.name}-{self.version}-{self.tag}.whl"
 
+    def locate(self, cache: Path) -> Path:
+        """Return the wheel's place in the cache, whether or not it is there yet."""
+        return cache / "browser" / self.file_name
+
 
 NUMPY = Wheel(
     "numpy",
@@ -73,11 +78,16 @@ def find_cache() -> Path:
     return Path(os.environ.get("PYCONV_CACHE") or user_cache / "pyconv").resolve()
 
 
+def find_pyodide(cache: Path) -> Path | None:
+    """Return the folder of Pyodide's files if the cache has them all."""
+    folder = cache / PYODIDE_FOLDER
+    return folder if all((folder / name).is_file() for name in PYODIDE_FILES) else None
+
+
 def fetch_pyodide(cache: Path) -> Path:
     """Return the folder of Pyodide's files, downloading them with npm on first use."""
-    folder = cache / "browser" / f"pyodide-{PYODIDE_VERSION}"
-    missing = [name for name in PYODIDE_FILES if not (folder / name).is_file()]
-    if not missing:
+    folder = cache / PYODIDE_FOLDER
+    if find_pyodide(cache):
         return folder
     npm = shutil.which("npm")
     if npm is None:
@@ -87,15 +97,16 @@ def fetch_pyodide(cache: Path) -> Path:
         archive = Path(scratch, f"pyodide-{PYODIDE_VERSION}.tgz")
         _download([npm, "pack", f"pyodide@{PYODIDE_VERSION}"], archive, PYODIDE_SHA256)
         with tarfile.open(archive) as package:
-            package.extractall(scratch, filter="data")
-        for name in missing:
+            package.extraction_filter = getattr(tarfile, "data_filter", None)  # new in 3.11.4
+            package.extractall(scratch)
+        for name in PYODIDE_FILES:
             Path(scratch, "package", name).replace(folder / name)
     return folder
 
 
 def fetch_wheel(wheel: Wheel, cache: Path) -> Path:
     """Return the path of a pinned wheel, downloading it with pip on first use."""
-    path = cache / "browser" / wheel.file_name
+    path = wheel.locate(cache)
     if path.is_file():
         return path
     path.parent.mkdir(parents=True, exist_ok=True)
