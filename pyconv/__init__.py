@@ -1,5 +1,7 @@
 """GPU convolutions and conv nets for Python in the browser."""
 
+from pyconv import layers
+from pyconv.comparison import compare
 from pyconv.errors import (
     ContextLostError,
     ModelError,
@@ -30,6 +32,7 @@ __all__ = [
     "ShaderError",
     "Tensor",
     "WebGLUnavailableError",
+    "compare",
     "conv",
     "conv1d",
     "conv2d",
@@ -41,6 +44,7 @@ __all__ = [
     "device_info",
     "explain",
     "gemm",
+    "layers",
     "release",
     "set_memory_budget",
     "synchronize",

@@ -1,0 +1,1 @@
+"""Inputs and expected values that several suites share. All of it imports in the browser too."""

@@ -1,0 +1,1 @@
+"""Tests of shape arithmetic, operations and graphs; they need no browser."""

@@ -1,0 +1,1 @@
+"""Tests of single operations through the public functions, on both back ends."""

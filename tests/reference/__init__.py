@@ -1,0 +1,1 @@
+"""Tests of the numpy back end's own properties; they need no browser."""
