@@ -6,7 +6,7 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from pyconv.site.downloads import _download
+from pyconv.site.downloads import download_pinned
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,9 @@ def fetch_package(package: Package, cache: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache) as scratch:
         tarball, kept = Path(scratch, f"{package.stem}.tgz"), Path(scratch, path.name)
-        _download(["npm", "pack", f"{package.name}@{package.version}"], tarball, package.sha256)
+        download_pinned(
+            ["npm", "pack", f"{package.name}@{package.version}"], tarball, package.sha256
+        )
         with tarfile.open(tarball) as source:
             source.extractall(scratch, filter="data")
         with zipfile.ZipFile(kept, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:

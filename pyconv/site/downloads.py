@@ -95,7 +95,7 @@ def fetch_pyodide(cache: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache) as scratch:
         archive = Path(scratch, f"pyodide-{PYODIDE_VERSION}.tgz")
-        _download([npm, "pack", f"pyodide@{PYODIDE_VERSION}"], archive, PYODIDE_SHA256)
+        download_pinned([npm, "pack", f"pyodide@{PYODIDE_VERSION}"], archive, PYODIDE_SHA256)
         with tarfile.open(archive) as package:
             package.extraction_filter = getattr(tarfile, "data_filter", None)  # new in 3.11.4
             package.extractall(scratch)
@@ -117,12 +117,12 @@ def fetch_wheel(wheel: Wheel, cache: Path) -> Path:
     ]
     with tempfile.TemporaryDirectory(dir=cache) as scratch:
         downloaded = Path(scratch, wheel.file_name)
-        _download(command, downloaded, wheel.sha256)
+        download_pinned(command, downloaded, wheel.sha256)
         downloaded.replace(path)
     return path
 
 
-def _download(command: list[str], target: Path, sha256: str) -> None:
+def download_pinned(command: list[str], target: Path, sha256: str) -> None:
     """Run a command that writes `target` in its working folder, and check the file's hash."""
     print(f"Downloading {target.name}", file=sys.stderr, flush=True)
     result = subprocess.run(command, cwd=target.parent, capture_output=True, text=True)
