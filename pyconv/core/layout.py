@@ -22,7 +22,9 @@ Frame: TypeAlias = tuple[int, int, int, int, int]
 
 TEXEL_BYTES = {"float32": 16, "float16": 8, "int32": 16}
 LARGEST_TEXTURE_BYTES = 1 << 30  # also keeps every cell number well inside an int32
-TENSOR_WIDTH = 32  # cells in a row, until the rows run out
+# Cells in a row, until the rows run out. A GPU shades a few rows together, and with 8 their cells
+# mostly share weights: 256 channels at 14x14 ran 1.5x faster than with 32.
+TENSOR_WIDTH = 8
 
 
 @dataclass(frozen=True)

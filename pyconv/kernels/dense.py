@@ -13,8 +13,6 @@ from pyconv.kernels.shader import FETCH_COST, Kernel, Shader, block, lines
 from pyconv.kernels.weights import Weights
 from pyconv.kernels.window import Walk
 
-UNROLL = 1  # EXPERIMENT
-
 
 def multiply_add(total: str, weights: list[str], texel: str) -> str:
     """Add a matrix times a texel. As one chain it is all fused multiply-adds; `mat4 *` is not."""
@@ -53,15 +51,7 @@ def dense(
     channels = []
     if whole > 1:
         count = shader.size("whole_slices", whole)
-        if UNROLL > 1 and whole % UNROLL == 0:
-            channels.append(
-                block(
-                    f"for (int s = 0; s < {count}; s += {UNROLL})",
-                    *[block("", *one_slice(f"s + {i}", 4)) for i in range(UNROLL)],
-                )
-            )
-        else:
-            channels.append(block(f"for (int s = 0; s < {count}; s++)", *one_slice("s", 4)))
+        channels.append(block(f"for (int s = 0; s < {count}; s++)", *one_slice("s", 4)))
     elif whole:
         channels.append(block("/* channels 0 to 3 */", *one_slice("0", 4)))
     if rest:

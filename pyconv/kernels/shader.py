@@ -16,16 +16,13 @@ import numpy as np
 from pyconv.core import special
 from pyconv.core.layout import Layout, Limits, ceil_div
 
-BAKE = False  # EXPERIMENT
-
 VERTEX_SHADER = """\
 #version 300 es
 // One triangle that covers the viewport.
 void main() { gl_Position = vec4((gl_VertexID & 1) * 4 - 1, (gl_VertexID & 2) * 2 - 1, 0, 1); }
 """
 
-# The work of a fetch, in multiply-adds. Measured: an H100 does 20 in the time of one RGBA32F fetch.
-FETCH_COST = 20
+FETCH_COST = 31  # the multiply-adds that an H100 does in the time of one RGBA32F fetch
 
 
 class Kernel(NamedTuple):
@@ -74,10 +71,8 @@ class Shader:
         """Put the text together. In `main`, `at` is this fragment's cell."""
         code = "\n\n".join([*self._definitions, self._locate(), main])
         sizes = "\n".join(
-            f"#define {name} {value}"
-            if BAKE and index
-            else f"#define {name} sizes[{index // 4}].{'xyzw'[index % 4]}"
-            for index, (name, value) in enumerate(self.sizes.items())
+            f"#define {name} sizes[{index // 4}].{'xyzw'[index % 4]}"
+            for index, name in enumerate(self.sizes)
         )
         outputs = "\n".join(
             f"layout(location = {index}) out vec4 out{index};"

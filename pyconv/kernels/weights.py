@@ -2,7 +2,7 @@
 
 Each slice group of the output has its own stretch of the table: one step for its bias, then one
 step for each chunk of taps and slice of input channels. A step holds a `vec4` of four filters for
-each (tap, input lane, output slice). The table is a texture, or a series of uniform blocks.
+each (tap, input lane, output slice). The table is a texture, or a uniform block per group.
 """
 
 from __future__ import annotations
@@ -63,6 +63,11 @@ class WeightOrder(NamedTuple):
     def groups(self) -> int:
         return ceil_div(self.shape[0], 4 * self.slices)
 
+    @property
+    def block_bytes(self) -> int:
+        """The distance between two slice groups in a uniform buffer."""
+        return ceil_div(self.steps * self.run * 16, UNIFORM_ALIGNMENT) * UNIFORM_ALIGNMENT
+
     def index(self, tap: int, lane: int, slice_: int) -> int:
         """A texel's place in its step."""
         return (tap * self.lanes + lane) * self.slices + slice_
@@ -85,54 +90,25 @@ class WeightOrder(NamedTuple):
         return table
 
 
-class UniformBlocks(NamedTuple):
-    """A table cut into blocks of `groups` slice groups; each block is one draw."""
-
-    groups: int
-    steps: int  # in a block, as the shader declares it
-    stride: int  # bytes between blocks
-    count: int
-
-    @property
-    def bytes(self) -> int:
-        return self.stride * self.count
-
-    def pack(self, table: np.ndarray) -> np.ndarray:
-        """The uniform buffer's contents."""
-        blocks = pad_axes(table, (self.count * self.groups, *table.shape[1:]))
-        return pad_axes(blocks.reshape(self.count, -1), (self.count, self.stride // 4))
-
-
-def make_blocks(order: WeightOrder, groups: int) -> UniformBlocks:
-    """Cut a table into blocks of `groups` slice groups."""
-    steps = groups * order.steps
-    stride = ceil_div(steps * order.run * 16, UNIFORM_ALIGNMENT) * UNIFORM_ALIGNMENT
-    return UniformBlocks(groups, steps, stride, ceil_div(order.groups, groups))
-
-
 class Weights:
-    """A shader's access to its table."""
+    """A shader's access to its table: a texture's `grid`, or else one uniform block."""
 
-    def __init__(self, shader: Shader, order: WeightOrder, home: Grid | UniformBlocks) -> None:
+    def __init__(self, shader: Shader, order: WeightOrder, grid: Grid | None) -> None:
         self.order = order
-        self.uniform = isinstance(home, UniformBlocks)
-        group = "at.group"
-        if isinstance(home, UniformBlocks):
+        self.uniform = grid is None
+        if grid is None:
             shader.define(f"""\
 struct Step {{ vec4 texels[{order.run}]; }};
-layout(std140) uniform Weights {{ Step steps[{home.steps}]; }};""")
-            if home.count > 1:
-                group = f"at.group % {home.groups}"
-            if home.groups == 1:
-                group = "0"
+layout(std140) uniform Weights {{ Step steps[{order.steps}]; }};""")
+            self._start = ""
         else:
-            declare_grid(shader, "weights", home)
-        self.start = f"int first_step = {group} * {shader.size('group_steps', order.steps)};"
+            declare_grid(shader, "weights", grid)
+            self._start = f"int first_step = at.group * {shader.size('group_steps', order.steps)};"
 
     def seek(self, name: str, step: str) -> str:
         """Point the variable `name` at a step of this slice group."""
         if self.uniform:
-            return f"int {name} = first_step + {step};"
+            return f"int {name} = {step};"
         return f"ivec3 {name} = weights_place(first_step + {step});"
 
     def seek_chunk(self, chunk: str, slice_: str, inputs: str) -> str:
@@ -147,7 +123,7 @@ layout(std140) uniform Weights {{ Step steps[{home.steps}]; }};""")
 
     def open(self) -> str:
         """The statements that find this slice group's stretch, and point `bias` at its start."""
-        return f"{self.start}\n{self.seek('bias', '0')}"
+        return f"{self._start}\n{self.seek('bias', '0')}".lstrip()
 
     def bias(self, slice_: int) -> str:
         """The bias of one output slice."""

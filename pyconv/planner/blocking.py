@@ -1,74 +1,114 @@
-"""The rule that picks a cell's block, pixels by slices, from the shape and the device's limits."""
+"""The rule that picks a cell's block, pixels by slices, and the home of the weights.
+
+It estimates the time of each block that the device allows, in multiply-adds, and takes the least.
+One step of a cell takes the longer of its fetches and its arithmetic, which overlap. The constants
+were measured on an NVIDIA H100, where a texel fetch takes as long as `FETCH_COST` multiply-adds.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
-from pyconv.core.geometry import Axis
+from pyconv.core.geometry import Axis, Window
 from pyconv.core.layout import Frame, Limits, ceil_div
 from pyconv.kernels.shader import FETCH_COST
-from pyconv.kernels.window import LONGEST_CHUNK, unrolls
+from pyconv.kernels.window import LONGEST_CHUNK, three_axes, unrolls
 
 FORCE = None  # EXPERIMENT
 
-# A draw of fewer cells than this leaves part of the GPU idle, and takes as long as this many.
-FULL_DRAW = 768
+FULL_DRAW = 768  # cells; a smaller draw leaves part of the GPU idle, and takes as long as this
+DRAW_COST = 8_000_000  # the pause between draws that use different uniform blocks: 8 microseconds
+CELL_COST = 150  # finding a cell's position, and its epilogue
 
 
 class Block(NamedTuple):
     pixels: int
     slices: int = 1
-    uniform_groups: int = 0  # slice groups in one uniform block; 0 puts the weights in a texture
+    uniform: bool = False  # the weights are in uniform blocks, and each slice group is a draw
+
+
+class Work(NamedTuple):
+    """What the rule needs to know of a kernel."""
+
+    frame: Frame  # of the output
+    window: Window
+    source_pixels: int | None = None  # None: the input will be packed to suit
+    lanes: int = 1  # weight texels for each tap and output slice
+    inputs: int = 1  # slices of the input that one output sums over
+    deepest: int = 1  # a block's slices must divide this
+    may_use_uniforms: bool = False
 
 
 def copy_pixels(width: int, limits: Limits) -> int:
-    """Pixels per cell for a kernel that shares nothing between them: wide, with little overhang."""
-    return ceil_div(width, ceil_div(width, limits.targets))
+    """Pixels per cell for a kernel with no window: wide cells, in an even number of columns."""
+    columns = ceil_div(width, limits.targets)
+    return ceil_div(width, columns + (columns % 2 if columns > 1 else 0))
 
 
-def window_block(
-    frame: Frame, axis: Axis, limits: Limits, lanes: int = 1, deepest: int = 1
-) -> Block:
-    """The block with the least estimated work, for a window `axis` along x.
-
-    The estimate is the number of cells times the fetches and multiply-adds of one step. `lanes` is
-    the number of weight texels per tap and slice, and a block's slices must divide `deepest`.
-    """
-    n, channels, depth, height, width = frame
-    taps = min(axis.kernel, LONGEST_CHUNK)
-
-    def work(block: Block) -> float:
-        pixels, slices, _ = block
-        cells = n * depth * height * ceil_div(width, pixels) * ceil_div(channels, 4 * slices)
-        weights = taps * lanes * slices
-        products = 4 * weights * pixels
-        if not axis.transposed:
-            reach = (pixels - 1) * axis.stride + (taps - 1) * axis.dilation
-            inputs = min(pixels * taps, reach // math.gcd(axis.stride, axis.dilation) + 1)
-        elif unrolls(axis, pixels):
-            inputs = ceil_div(pixels + (taps - 1) * axis.dilation, axis.stride)
-            products //= axis.stride
-        else:
-            inputs, weights, products = (
-                ceil_div(v, axis.stride) for v in (taps, weights, products)
-            )
-        return max(cells, FULL_DRAW) * ((inputs + weights) * FETCH_COST + products)
-
-    return _best(
-        work,
-        limits,
-        lambda b: deepest % b.slices == 0 and (b.pixels == 1 or unrolls(axis, b.pixels)),
-    )
-
-
-def _best(work: Callable[[Block], float], limits: Limits, fits: Callable[[Block], bool]) -> Block:
+@lru_cache(maxsize=1024)
+def choose_block(work: Work, limits: Limits) -> Block:
+    """The block with the least estimated time."""
     if FORCE:
         return Block(*FORCE)
+    homes = (False, True) if work.may_use_uniforms and not limits.software else (False,)
     blocks = [
-        Block(pixels, slices)
+        Block(pixels, slices, uniform)
         for slices in (1, 2, 4, 8)
+        if work.deepest % slices == 0
         for pixels in range(limits.targets // slices, 0, -1)
+        if pixels == 1 or unrolls(work.window[-1], pixels)
+        for uniform in homes
     ]
-    return min(filter(fits, blocks), key=work)
+    return min(blocks, key=lambda block: estimate(work, block, limits))
+
+
+def estimate(work: Work, block: Block, limits: Limits) -> float:
+    """The time of a kernel with this block, in multiply-adds."""
+    n, channels, depth, height, width = work.frame
+    *outer, axis = three_axes(work.window)
+    pixels, slices, uniform = block
+    plane = n * depth * height * ceil_div(width, pixels)
+    groups = ceil_div(channels, 4 * slices)
+    taps = min(axis.kernel, LONGEST_CHUNK)
+    steps = work.inputs * ceil_div(axis.kernel, taps) * math.prod(each.kernel for each in outer)
+    weights = taps * work.lanes * slices
+    products = weights * pixels * min(4, channels / slices)
+    if axis.transposed:
+        products /= axis.stride
+    inputs = _input_fetches(work, axis, pixels, taps)
+    if uniform:
+        if (steps + 1) * weights * 16 > limits.uniform_bytes:
+            return math.inf
+        step = _overlap(inputs * FETCH_COST, products + 2 * weights)
+        return groups * (max(plane, FULL_DRAW) * (steps * step + CELL_COST) + DRAW_COST)
+    if axis.transposed and not unrolls(axis, pixels):
+        weights = ceil_div(weights, axis.stride)
+    step = _overlap((inputs + weights) * FETCH_COST, products)
+    return max(plane * groups, FULL_DRAW) * (steps * step + CELL_COST) + DRAW_COST
+
+
+def _overlap(fetching: float, arithmetic: float) -> float:
+    return max(fetching, arithmetic) + 0.3 * min(fetching, arithmetic)
+
+
+def _input_fetches(work: Work, axis: Axis, pixels: int, taps: int) -> float:
+    """The inputs of one step, counting double those whose square of fragments reads awkwardly.
+
+    Four fragments fetch together. That takes one turn if they read an aligned square of texels,
+    and two if the square is shifted by an odd number of cells or lies across layers.
+    """
+    if axis.transposed:
+        return ceil_div(pixels + (taps - 1) * axis.dilation, axis.stride)
+    source, advance = work.source_pixels or pixels, pixels * axis.stride
+    offsets = {
+        pixel * axis.stride + tap * axis.dilation - axis.before
+        for pixel in range(pixels)
+        for tap in range(taps)
+    }
+    if advance != source:
+        return len(offsets) * (1.5 if advance == 2 * source else 2)
+    if ceil_div(axis.size, source) % 2 and any(each.kernel > 1 for each in work.window[:-1]):
+        return len(offsets) * 1.5
+    return sum(1 + offset // source % 2 for offset in offsets)

@@ -24,7 +24,7 @@ from pyconv.core.view import View, view_of
 from pyconv.kernels.elementwise import elementwise
 from pyconv.kernels.shader import Kernel, Shader
 from pyconv.kernels.weights import pad_axes
-from pyconv.planner.blocking import Block, copy_pixels
+from pyconv.planner.blocking import Block, Work, choose_block, copy_pixels
 from pyconv.planner.plan import Buffer, Parameter, Pass, Placed, Source, Transfer, UniformSpec
 
 
@@ -87,10 +87,17 @@ class Builder:
                 placed = Placed(placed.buffer, view)
         return placed
 
-    def native(self, placed: Placed) -> Placed:
-        """The value in a layout of its own frame."""
+    def native(self, placed: Placed, block: Block | None = None) -> Placed:
+        """The value in a layout of its own frame; if it must be copied, then to suit `block`."""
         view = placed.view
-        return placed if view.native else self.copy(placed, self.layout(view.shape))
+        if view.native:
+            return placed
+        return self.copy(placed, self.layout(view.shape, block and Block(block.pixels)))
+
+    def block(self, work: Work, x: Placed) -> Block:
+        """The block for a kernel that slides over `x`."""
+        pixels = x.view.layout.pixels if x.view.native else None
+        return choose_block(work._replace(source_pixels=pixels), self.limits)
 
     def copy(self, placed: Placed, layout: Layout, title: str = "pack") -> Placed:
         """The value copied into a layout."""
@@ -102,8 +109,8 @@ class Builder:
     def layout(self, shape: Shape, block: Block | None = None, format: str | None = None) -> Layout:
         """A layout for a new tensor."""
         frame = frame_of(shape)
-        pixels, slices, uniform_groups = block or Block(copy_pixels(frame[4], self.limits))
-        whole_rows = 0 < uniform_groups < ceil_div(frame[1], 4 * slices)
+        pixels, slices, uniform = block or Block(copy_pixels(frame[4], self.limits))
+        whole_rows = uniform and frame[1] > 4 * slices
         format = format or self.precision
         return make_layout(frame, self.limits, format, pixels, slices, whole_rows=whole_rows)
 

@@ -12,7 +12,7 @@ from pyconv.core import operations as ops
 from pyconv.core.activations import LINEAR
 from pyconv.core.geometry import Shape
 from pyconv.core.graph import Value
-from pyconv.core.layout import Grid, ceil_div, flat_layout, frame_of, make_grid
+from pyconv.core.layout import ceil_div, flat_layout, frame_of, make_grid
 from pyconv.core.view import view_of
 from pyconv.kernels.channels import plain_order
 from pyconv.kernels.dense import dense
@@ -23,15 +23,13 @@ from pyconv.kernels.im2col import im2col
 from pyconv.kernels.indexmap import index_count, index_table, indexmap
 from pyconv.kernels.shader import Shader
 from pyconv.kernels.weights import (
-    UniformBlocks,
     WeightOrder,
     Weights,
     filters_first,
-    make_blocks,
     pad_axes,
 )
 from pyconv.kernels.window import make_chunk
-from pyconv.planner.blocking import Block, window_block
+from pyconv.planner.blocking import Block, Work
 from pyconv.planner.builder import Builder
 from pyconv.planner.generic import combine, join
 from pyconv.planner.plan import Parameter, Placed, UniformSpec
@@ -79,14 +77,16 @@ def _dense(
     padded = filters if groups == 1 else 4 * ceil_div(filters, 4)
     if groups > 1 and channels % 4:
         x = _pad_groups(builder, x, groups)
-    x = builder.native(x)
     shape = (batch, groups * padded, *size)
     lanes, axis = min(channels, 4), conv.window[-1]
     deepest = 8 if groups == 1 else padded // 4
-    block = window_block(frame_of(shape), axis, builder.limits, lanes, deepest)
+    work = Work(frame_of(shape), conv.window, None, lanes, ceil_div(channels, 4), deepest)
+    block = builder.block(work._replace(may_use_uniforms=not conv.transposed), x)
+    x = builder.native(x, block)
     taps = len(make_chunk(axis, block.pixels).reads)
     order = WeightOrder((shape[1], channels, *_kernel_size(conv)), taps, block.slices, lanes)
-    shader = builder.shader(f"dense {block.pixels}x{block.slices}", builder.layout(shape, block))
+    title = f"dense {block.pixels}x{block.slices}" + " uniform" * block.uniform
+    shader = builder.shader(title, builder.layout(shape, block))
     weights, table = _weights(builder, shader, value, conv, order, block)
     epilogue = Epilogue(conv.activation, residual and residual.view)
     kernel = dense(shader, conv.window, groups, x.view.layout, weights, epilogue)
@@ -122,8 +122,8 @@ def _depthwise(
             ops.Expand((batch, channels, filters // channels, *size)),
             ops.Reshape((batch, filters, *size)),
         )
-    x = builder.native(x)
-    block = window_block(frame_of(value.shape), axis, builder.limits)
+    block = builder.block(Work(frame_of(value.shape), conv.window), x)
+    x = builder.native(x, block)
     taps = len(make_chunk(axis, block.pixels).reads)
     order = WeightOrder((filters, 1, *_kernel_size(conv)), taps, 1, 1)
     shader = builder.shader(f"depthwise {block.pixels}x1", builder.layout(value.shape, block))
@@ -157,28 +157,21 @@ def _weights(
     builder: Builder, shader: Shader, value: Value, conv: ops.Conv, order: WeightOrder, block: Block
 ) -> tuple[Weights, Parameter]:
     """The table of weights and biases, and the shader's access to it."""
-    home: Grid | UniformBlocks
-    if block.uniform_groups:
-        home = blocks = make_blocks(order, min(block.uniform_groups, order.groups))
-        spec = UniformSpec(blocks.count, blocks.stride, blocks.groups)
-    else:
-        blocks = None
+    grid = None
+    if not block.uniform:
         cells = order.groups * order.steps
-        home = make_grid(cells, builder.limits, builder.precision, run=order.run, width=TABLE_WIDTH)
-        spec = home.texture
-    recipe = conv.groups, conv.transposed, order, blocks
+        grid = make_grid(cells, builder.limits, builder.precision, run=order.run)
+    spec = grid.texture if grid else UniformSpec(order.groups, order.block_bytes)
+    recipe = conv.groups, conv.transposed, order, block.uniform
     table = builder.parameter(value.operands[1:3], recipe, partial(_pack_table, *recipe), spec)
-    return Weights(shader, order, home), table
-
-
-TABLE_WIDTH = 1  # EXPERIMENT
+    return Weights(shader, order, grid), table
 
 
 def _pack_table(
     groups: int,
     transposed: bool,
     order: WeightOrder,
-    blocks: UniformBlocks | None,
+    uniform: bool,
     weight: np.ndarray,
     bias: np.ndarray,
 ) -> np.ndarray:
@@ -188,7 +181,9 @@ def _pack_table(
         return padded.reshape(-1, *array.shape[1:])
 
     table = order.pack(pad_filters(filters_first(weight, groups, transposed)), pad_filters(bias))
-    return blocks.pack(table) if blocks else table
+    if uniform:
+        return pad_axes(table.reshape(order.groups, -1), (order.groups, order.block_bytes // 4))
+    return table
 
 
 def _im2col(builder: Builder, value: Value, conv: ops.Conv, x: Placed) -> Placed:

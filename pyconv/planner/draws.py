@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pyconv.core.layout import ceil_div
-from pyconv.planner.plan import Pass, UniformSpec
+from pyconv.planner.plan import Pass
 
 # Multiply-adds in one draw. Windows resets a GPU after two seconds; this is a fifth of a second
 # for a device that manages 10 G a second, a fiftieth of a laptop's.
@@ -27,8 +27,8 @@ def cut_into_draws(each: Pass) -> Iterator[Draw]:
     layout, cost = each.kernel.target, each.kernel.cost
     grid = layout.grid
     rows = block_rows = ceil_div(grid.cells, grid.width)
-    if each.uniforms and isinstance(spec := each.uniforms.spec, UniformSpec) and spec.count > 1:
-        block_rows = spec.groups * layout.plane // grid.width
+    if each.uniforms and layout.groups > 1:
+        block_rows = layout.plane // grid.width
     cells = max(LONGEST_DRAW // cost, 4)
     tall = max(cells // grid.width & ~1, 2)  # fragments run in squares of four
     wide = min(cells // tall, grid.width)

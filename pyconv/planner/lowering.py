@@ -12,7 +12,7 @@ from pyconv.core.view import View
 from pyconv.kernels.epilogue import Epilogue
 from pyconv.kernels.pool import pool
 from pyconv.planner import generic
-from pyconv.planner.blocking import window_block
+from pyconv.planner.blocking import Work
 from pyconv.planner.builder import Builder, undo
 from pyconv.planner.convolution import lower_conv
 from pyconv.planner.plan import Placed, Plan, Transfer
@@ -79,11 +79,12 @@ def _lower_all(builder: Builder, values: list[Value]) -> None:
 
 
 def _lower_pool(builder: Builder, value: Value, operation: ops.Pool) -> Placed:
-    x = builder.native(builder.get(value.operands[0], 1))
+    x = builder.get(value.operands[0], 1)
+    block = builder.block(Work(frame_of(value.shape), operation.window, lanes=0), x)
+    x = builder.native(x, block)
     scale = None
     if len(value.operands) > 1:
         scale = builder.move(builder.get(value.operands[1]), ops.Expand(value.shape))
-    block = window_block(frame_of(value.shape), operation.window[-1], builder.limits, lanes=0)
     shader = builder.shader(f"{operation.kind} pool", builder.layout(value.shape, block))
     epilogue = Epilogue(operand=scale and scale.view, join="x * {0}")
     kernel = pool(shader, operation, x.view.layout, epilogue)

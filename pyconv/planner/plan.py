@@ -51,11 +51,10 @@ class Parameter:
 
 
 class UniformSpec(NamedTuple):
-    """A uniform buffer of `count` blocks, `stride` bytes apart, each for `groups` slice groups."""
+    """A uniform buffer of `count` blocks, `stride` bytes apart: one for each slice group."""
 
     count: int
     stride: int
-    groups: int
 
     @property
     def bytes(self) -> int:

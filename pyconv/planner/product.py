@@ -11,7 +11,7 @@ from pyconv.kernels.access import reads_whole_texels
 from pyconv.kernels.epilogue import Epilogue
 from pyconv.kernels.matmul import matmul
 from pyconv.kernels.shader import literal
-from pyconv.planner.blocking import window_block
+from pyconv.planner.blocking import Work, choose_block
 from pyconv.planner.builder import Builder
 from pyconv.planner.plan import Placed
 
@@ -43,11 +43,12 @@ def multiply(
     """The product of matrices that are transposed as `kernels.matmul` takes them."""
     a, b = _readable(builder, a), _readable(builder, b)
     shape = (a.view.shape[0], b.view.shape[1], a.view.shape[2])
-    block = window_block(frame_of(shape), Axis(shape[2]), builder.limits, lanes=4, deepest=8)
+    work = Work(frame_of(shape), (Axis(shape[2]),), None, 4, a.view.shape[1] // 4 + 1, deepest=8)
+    block = choose_block(work, builder.limits)
     join = "x" if alpha == 1 else f"{literal(alpha)} * x"
     if extra:
         join += " + {0}" if beta == 1 else f" + {literal(beta)} * {{0}}"
-    target = builder.layout(shape, block._replace(uniform_groups=0))
+    target = builder.layout(shape, block)
     shader = builder.shader(f"matmul {block.pixels}x{block.slices}", target)
     kernel = matmul(shader, a.view, b.view, Epilogue(activation, extra and extra.view, join))
     return builder.draw(kernel, shape, a=a, b=b, extra=extra)

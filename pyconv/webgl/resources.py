@@ -17,7 +17,9 @@ _FORMATS = {
     "float16": ("RGBA16F", "RGBA", "FLOAT"),
     "int32": ("RGBA32I", "RGBA_INTEGER", "INT"),
 }
-TRANSFER_BYTES = 16 << 20  # in one call: browsers stage each transfer in a buffer of its size
+# In one call. Browsers stage each transfer in a buffer of its size; 16 MiB went up and came back
+# twice as fast in four calls as in one.
+TRANSFER_BYTES = 4 << 20
 _UNWRITTEN = 0x7FC0DEAD  # a NaN that no arithmetic makes
 
 
