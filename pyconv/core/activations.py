@@ -128,6 +128,22 @@ FUNCTIONS = {
     "prelu": Formula(lambda a, b: np.where(a < 0, a * b, a), "below(a, 0.0, a * b, a)"),
     "squared_difference": Formula(lambda a, b: np.square(a - b), "(a - b) * (a - b)"),
     "multiply_add": Formula(lambda a, b, c: a * b + c, "a * b + c"),
+    "floor": Formula(np.floor, "floor(a)"),
+    "ceil": Formula(np.ceil, "ceil(a)"),
+    "rint": Formula(np.rint, "roundEven(a)"),
+    # The nearest float16, found through the spacing of float16 numbers at the exponent of `a`.
+    "half": Formula(
+        lambda a: a.astype(np.float16).astype(a.dtype),
+        "mix(roundEven(a / SPACING) * SPACING, a * 1e35, greaterThanEqual(abs(a), vec4(65520.0)))".replace(
+            "SPACING",
+            "uintBitsToFloat(max(floatBitsToUint(a) & 0x7f800000u, 0x38800000u) - 0x05000000u)",
+        ),
+    ),
+    # A truth value is 0 or 1.
+    "equal": Formula(lambda a, b: (a == b).astype(a.dtype), "vec4(equal(a, b))"),
+    "less": Formula(lambda a, b: (a < b).astype(a.dtype), "vec4(lessThan(a, b))"),
+    "less_equal": Formula(lambda a, b: (a <= b).astype(a.dtype), "vec4(lessThanEqual(a, b))"),
+    "select": Formula(np.where, "mix(b, c, equal(a, vec4(0.0)))"),
 }
 
 
