@@ -128,6 +128,7 @@ FUNCTIONS = {
     "prelu": Formula(lambda a, b: np.where(a < 0, a * b, a), "below(a, 0.0, a * b, a)"),
     "squared_difference": Formula(lambda a, b: np.square(a - b), "(a - b) * (a - b)"),
     "multiply_add": Formula(lambda a, b, c: a * b + c, "a * b + c"),
+    "log1p": Formula(np.log1p, "log1p(a)"),  # in GLSL, for `a` of at least 0
     "floor": Formula(np.floor, "floor(a)"),
     "ceil": Formula(np.ceil, "ceil(a)"),
     "rint": Formula(np.rint, "roundEven(a)"),

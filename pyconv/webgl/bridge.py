@@ -21,10 +21,42 @@ _OPTIONS = {
 
 
 class GL:
-    """A context whose methods and constants are looked up once, which makes calls 3x cheaper."""
+    """A context that makes the crossing cheap: each call costs 2 to 5 microseconds.
+
+    Methods and constants are looked up once, which is 3x cheaper than each time, and the `use_`
+    methods skip a call that would change nothing. All such state must be set through them.
+    """
 
     def __init__(self, context: Any) -> None:
         self.context = context
+        self._program = self._framebuffer = self._viewport = None
+        self._unit = 0
+        self._textures: list[Any] = [None] * 16
+
+    def use_program(self, handle: Any) -> None:
+        if handle is not self._program:
+            self._program = handle
+            self.useProgram(handle)
+
+    def use_framebuffer(self, handle: Any) -> None:
+        if handle is not self._framebuffer:
+            self._framebuffer = handle
+            self.bindFramebuffer(self.FRAMEBUFFER, handle)
+
+    def use_viewport(self, viewport: Any) -> None:
+        if viewport != self._viewport:
+            self._viewport = viewport
+            self.viewport(*viewport)
+
+    def use_texture(self, handle: Any, unit: int | None = None) -> None:
+        """Bind a texture array to a unit; by default the active one, for uploading."""
+        unit = self._unit if unit is None else unit
+        if handle is not self._textures[unit]:
+            if unit != self._unit:
+                self._unit = unit
+                self.activeTexture(self.TEXTURE0 + unit)
+            self._textures[unit] = handle
+            self.bindTexture(self.TEXTURE_2D_ARRAY, handle)
 
     def __getattr__(self, name: str) -> Any:
         member = getattr(self.context, name)

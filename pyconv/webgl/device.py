@@ -74,17 +74,17 @@ class Device:
         texture = idle.pop()
         if not idle:
             self._pool.pop(spec, None)
-        self.bytes_pooled -= spec.bytes
+        self.bytes_pooled -= texture.bytes
         self._pooled -= 1
         return texture
 
     def recycle(self, texture: Texture) -> None:
         """Keep a texture for later, and let the oldest go if the pool is full."""
         spec = texture.spec
-        if spec.bytes > POOL_BYTES:
+        if texture.bytes > POOL_BYTES:
             return
         self._pool[spec] = [*self._pool.pop(spec, ()), texture]
-        self.bytes_pooled += spec.bytes
+        self.bytes_pooled += texture.bytes
         self._pooled += 1
         while self.bytes_pooled > POOL_BYTES or self._pooled > POOL_TEXTURES:
             self.reuse(next(iter(self._pool)))

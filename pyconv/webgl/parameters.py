@@ -29,7 +29,7 @@ class HostArray(NamedTuple):
 
 class _Entry(NamedTuple):
     resource: Resource
-    copies: list[np.ndarray | None]  # of the sources that may change
+    copies: list[bytes | None]  # of the sources that may change
     watchers: list[object]  # weak references that drop the entry along with a frozen source
     size: int
 
@@ -76,7 +76,7 @@ class ParameterCache:
             return entry.resource
         entries.pop(key, None)
         resource = self._upload(parameter, [source.array for source in sources])
-        copies = [None if frozen else array.copy() for array, frozen in sources]
+        copies = [None if frozen else array.tobytes() for array, frozen in sources]
         watchers: list[object] = [
             weakref.ref(array, lambda _: entries.pop(key, None))
             for array, frozen in sources
@@ -107,9 +107,5 @@ def _sample(array: np.ndarray) -> bytes:
     return array.flat[:: array.size // 8 + 1].tobytes()
 
 
-def _same_bits(copy: np.ndarray, array: np.ndarray) -> bool:
-    if array.size <= 4096:
-        return copy.tobytes() == array.tobytes()
-    if array.flags.c_contiguous and array.size % 2 == 0:
-        return bool((copy.reshape(-1).view(np.int64) == array.reshape(-1).view(np.int64)).all())
-    return bool((copy.view(np.int32) == array.view(np.int32)).all())
+def _same_bits(copy: bytes, array: np.ndarray) -> bool:
+    return copy.startswith(array.data if array.flags.c_contiguous else array.tobytes())  # memcmp

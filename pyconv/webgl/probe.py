@@ -64,12 +64,11 @@ def _try_targets(gl: GL, ledger: Ledger, vertex: Any, targets: int) -> bool | No
     kernel = _probe_kernel(targets)
     program = ShaderProgram(gl, ledger, vertex, kernel)
     try:
-        program.finish()
+        program.use(to_js(kernel.uniforms(0)))
     except ShaderError:
         return None
-    gl.uniform4iv(program.sizes, to_js(kernel.uniforms(0)))
-    gl.bindTexture(gl.TEXTURE_2D_ARRAY, source.handle)
-    gl.viewport(0, 0, 2, 1)
+    gl.use_texture(source.handle, 0)
+    gl.use_viewport((0, 0, 2, 1))
     gl.drawArrays(gl.TRIANGLES, 0, 3)
     result = np.empty(8, np.float32)
     target.read(result, 2, targets - 1, 0)

@@ -25,10 +25,10 @@ class Storage:
 
     def __init__(self, device: Device, texture: Texture) -> None:
         self.device, self.texture = device, texture
-        device.bytes_in_tensors += texture.spec.bytes
+        device.bytes_in_tensors += texture.bytes
 
     def __del__(self) -> None:
-        self.device.bytes_in_tensors -= self.texture.spec.bytes
+        self.device.bytes_in_tensors -= self.texture.bytes
         self.device.recycle(self.texture)
 
 
@@ -50,7 +50,7 @@ class _Draw(NamedTuple):
 class _Pass(NamedTuple):
     program: ShaderProgram
     sources: list[tuple[int, int]]  # (texture unit, index of the resource)
-    uniforms: int | None
+    uniforms: int
     target: int
     layers: int
     draws: list[_Draw]
@@ -79,9 +79,7 @@ class Binding:
             else:
                 recipe = repr(recipe_of(parameter))  # a string remembers its hash
                 self.arguments.append((self._add(parameter, None), parameter, recipe))
-        self.passes = [
-            self._bind(device, *pair) for pair in zip(plan.passes, programs, strict=True)
-        ]
+        self.passes = [self._bind(*pair) for pair in zip(plan.passes, programs, strict=True)]
         self.cost = sum(draw.cost for each in self.passes for draw in each.draws)
 
     def _add(self, buffer: Buffer | Parameter, resource: Any) -> int:
@@ -89,7 +87,7 @@ class Binding:
         self.resources.append(resource)
         return self.index[buffer]
 
-    def _bind(self, device: Device, each: Pass, program: ShaderProgram) -> _Pass:
+    def _bind(self, each: Pass, program: ShaderProgram) -> _Pass:
         grid = each.kernel.target.grid
         spec = each.uniforms and each.uniforms.spec
         sizes = [
@@ -106,8 +104,8 @@ class Binding:
             )
             for draw in cut_into_draws(each)
         ]
-        sources = [(device.gl.TEXTURE0 + u, self.index[s]) for u, s in enumerate(each.sources)]
-        uniforms = each.uniforms and self.index[each.uniforms]
+        sources = [(unit, self.index[source]) for unit, source in enumerate(each.sources)]
+        uniforms = self.index[each.uniforms] if each.uniforms else -1
         return _Pass(program, sources, uniforms, self.index[each.target], grid.depth, draws)
 
 
@@ -151,32 +149,25 @@ class Run:
     def draw(self, passes: Sequence[_Pass]) -> Generator[int, None, None]:
         """Issue the draws, pausing with the work done so far after each long stretch."""
         gl, resources = self.device.gl, self.resources
-        done = flushed = count = 0
+        done = paused = issued = 0
         for program, sources, uniforms, target, layers, draws in passes:
-            bound = None
             for first_layer, viewport, sizes, block, cost in draws:
-                if done + cost - flushed > LONGEST_DRAW and done > flushed:
+                if done + cost - paused > LONGEST_DRAW and done > paused:
                     gl.flush()
-                    flushed, bound = done, None  # another run may draw during the pause
+                    paused = done
                     yield done
-                if bound != first_layer:
-                    bound = first_layer
-                    if not program.ready:
-                        program.finish()
-                    gl.useProgram(program.handle)
-                    gl.uniform4iv(program.sizes, sizes)
-                    for unit, index in sources:
-                        gl.activeTexture(unit)
-                        gl.bindTexture(gl.TEXTURE_2D_ARRAY, resources[index].handle)
-                    resources[target].bind_target(first_layer, layers)
-                if uniforms is not None and block is not None:
+                program.use(sizes)
+                for unit, index in sources:
+                    gl.use_texture(resources[index].handle, unit)
+                if block is not None:
                     gl.bindBufferRange(gl.UNIFORM_BUFFER, 0, resources[uniforms].handle, *block)
-                gl.viewport(*viewport)
+                resources[target].bind_target(first_layer, layers)
+                gl.use_viewport(viewport)
                 gl.drawArrays(gl.TRIANGLES, 0, 3)
                 done += cost
             totals["draws"] += len(draws)
-            count += 1
-            if count % FLUSH_PASSES == 0:
+            issued += 1
+            if issued % FLUSH_PASSES == 0:
                 gl.flush()
 
     def finish(self) -> Generator[float, None, list[np.ndarray | Resident]]:

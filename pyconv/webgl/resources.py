@@ -49,13 +49,13 @@ class Texture:
     """A texture array, with the framebuffers that draw into it."""
 
     def __init__(self, gl: GL, ledger: Ledger, spec: TextureSpec) -> None:
-        self.gl, self.ledger, self.spec = gl, ledger, spec
+        self.gl, self.ledger, self.spec, self.bytes = gl, ledger, spec, spec.bytes
         self._framebuffers: dict[tuple[int, int], Any] = {}
         self.handle = gl.createTexture()
         ledger.textures += 1
         ledger.hold(spec.bytes)
         kind = gl.TEXTURE_2D_ARRAY
-        gl.bindTexture(kind, self.handle)
+        gl.use_texture(self.handle)
         gl.texStorage3D(kind, 1, getattr(gl, _FORMATS[spec.format][0]), *spec[:3])
         gl.texParameteri(kind, gl.TEXTURE_MIN_FILTER, gl.NEAREST)
         gl.texParameteri(kind, gl.TEXTURE_MAG_FILTER, gl.NEAREST)
@@ -66,19 +66,19 @@ class Texture:
         self.gl.deleteTexture(self.handle)
         self.ledger.framebuffers -= len(self._framebuffers)
         self.ledger.textures -= 1
-        self.ledger.bytes_held -= self.spec.bytes
+        self.ledger.bytes_held -= self.bytes
 
     def bind_target(self, first: int, count: int) -> None:
         """Draw into, and read from, `count` layers from `first` on."""
         gl = self.gl
         framebuffer = self._framebuffers.get((first, count))
         if framebuffer is not None:
-            gl.bindFramebuffer(gl.FRAMEBUFFER, framebuffer)
+            gl.use_framebuffer(framebuffer)
             return
         framebuffer = self._framebuffers[first, count] = gl.createFramebuffer()
         self.ledger.framebuffers += 1
         self.ledger.unchecked = True
-        gl.bindFramebuffer(gl.FRAMEBUFFER, framebuffer)
+        gl.use_framebuffer(framebuffer)
         attachments = [gl.COLOR_ATTACHMENT0 + index for index in range(count)]
         for layer, attachment in enumerate(attachments, first):
             gl.framebufferTextureLayer(gl.FRAMEBUFFER, attachment, self.handle, 0, layer)
@@ -96,7 +96,7 @@ class Texture:
             pieces.append((whole, last))
         _, layout, scalar = _FORMATS[shape.format]
         kind, types = gl.TEXTURE_2D_ARRAY, (getattr(gl, layout), getattr(gl, scalar))
-        gl.bindTexture(kind, self.handle)
+        gl.use_texture(self.handle)
         for first, piece in pieces:
             for start, page, top, rows in bands(shape, first, first + len(piece) // row):
                 with Borrowed(piece[(start - first) * row :][: rows * row]) as data:
@@ -149,8 +149,8 @@ class ShaderProgram:
 
     def __init__(self, gl: GL, ledger: Ledger, vertex: Any, kernel: Kernel) -> None:
         self.gl, self.ledger = gl, ledger
-        self.ready = False
-        self.sizes: Any = None  # the location of the uniform
+        self._location: Any = None  # of the `sizes` uniform
+        self._sizes: Any = None
         self._glsl, self._samplers = kernel.glsl, kernel.samplers
         self.handle = gl.createProgram()
         self._fragment = gl.createShader(gl.FRAGMENT_SHADER)
@@ -169,7 +169,16 @@ class ShaderProgram:
         self.gl.deleteShader(self._fragment)
         self.ledger.programs -= 1
 
-    def finish(self) -> None:
+    def use(self, sizes: Any) -> None:
+        """Draw with this program, and with an Int32Array of its sizes."""
+        if self._sizes is None:
+            self._finish()
+        self.gl.use_program(self.handle)
+        if sizes is not self._sizes:
+            self._sizes = sizes
+            self.gl.uniform4iv(self._location, sizes)
+
+    def _finish(self) -> None:
         """Wait for the compiler, and give each sampler its texture unit."""
         gl = self.gl
         if not gl.getProgramParameter(self.handle, gl.LINK_STATUS):
@@ -178,8 +187,7 @@ class ShaderProgram:
                 raise lost()
             numbered = (f"{n:4} {line}" for n, line in enumerate(self._glsl.splitlines(), 1))
             raise ShaderError("\n".join(["the driver refused a shader:", log, *numbered]))
-        gl.useProgram(self.handle)
+        gl.use_program(self.handle)
         for unit, name in enumerate(self._samplers):
             gl.uniform1i(gl.getUniformLocation(self.handle, f"{name}_texture"), unit)
-        self.sizes = gl.getUniformLocation(self.handle, "sizes")
-        self.ready = True
+        self._location = gl.getUniformLocation(self.handle, "sizes")
