@@ -46,9 +46,12 @@ def render_chart(results: Results) -> str:
 
 
 def _bars(results: Results, name: str) -> list[Record]:
+    """Each engine at its best, but for a peer that ran nothing on this machine."""
+    working = {PYCONV} | {record.engine for record in results.records if record.status == "ok"}
     records = [
         results.best(name, "host", [engine], SESSION.setting if engine == PYCONV else None)
         for engine in ENGINE_TITLES
+        if engine in working
     ]
     return [record for record in records if record]
 

@@ -54,14 +54,15 @@ ALGORITHMS = tuple(
     for name in ("direct", "indexmap", "im2col")
 )
 
-TFJS_SETTINGS = (
-    Contender(TFJS, "default", {"flags": {"WEBGL_EXP_CONV": False}}),
-    Contender(TFJS, "exp-conv", {"flags": {"WEBGL_EXP_CONV": True}}),
-)
+TFJS_DEFAULT = Contender(TFJS, "default", {"flags": {"WEBGL_EXP_CONV": False}})
+TFJS_EXP_CONV = Contender(TFJS, "exp-conv", {"flags": {"WEBGL_EXP_CONV": True}})
+TFJS_SETTINGS = (TFJS_DEFAULT, TFJS_EXP_CONV)
 # TensorFlow.js's own advice for a quick first result: fewer shaders, compiled side by side.
 TFJS_QUICK_START = Contender(
     TFJS, "quick-start", {"flags": {"WEBGL_USE_SHAPES_UNIFORMS": True}, "precompile": True}
 )
+# These get ResNet-18 wrong: the shader cache's key leaves out the fused activation, so of two
+# convolutions of one shape the second takes the first one's ReLU.
 ORT_WEBGL_SETTINGS = (
     Contender(ORT_WEBGL, "unpacked", {"provider": "webgl", "pack": False}),
     Contender(ORT_WEBGL, "packed", {"provider": "webgl", "pack": True}),

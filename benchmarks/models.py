@@ -166,6 +166,7 @@ NETWORKS: dict[str, Callable[[Path], onnx.ModelProto]] = {
     "ESPCN": load_espcn,
     "MeshNet-96": lambda shared: load_meshnet(shared, 96),
 }
+VOLUMETRIC = ("MeshNet-96",)
 
 
 def infer_shapes(model: onnx.ModelProto) -> dict[str, Shape]:

@@ -223,7 +223,9 @@ def _failures(results: Results) -> str:
     for record in results.records:
         if record.status != "ok":
             engine = f"{ENGINE_TITLES.get(record.engine, record.engine)}, {record.setting}"
-            reason = "a wrong answer" if record.status == "wrong" else record.note
+            reason = record.note
+            if record.status == "wrong":
+                reason = f"a wrong answer, {reason}, after {figure(record.ms)} ms"
             cases.setdefault((engine, reason), {})[record.case] = None
     rows = [[engine, ", ".join(names), reason] for (engine, reason), names in sorted(cases.items())]
     rows += [["The benchmark", MISSING, problem] for problem in results.problems]

@@ -186,6 +186,8 @@ class Benchmark:
     def run_networks(self) -> None:
         for name, build in models.NETWORKS.items():
             plan = self.select(name, self.plan_network())
+            if name in models.VOLUMETRIC:
+                plan.pop(contenders.TFJS_EXP_CONV, None)  # The flag changes only 2-D kernels.
             if not plan:
                 continue
             material = None

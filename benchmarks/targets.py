@@ -79,11 +79,13 @@ def judge(
         average = statistics.geometric_mean(values.values())
         worst = min(values, key=values.__getitem__)
         met = met and average >= mean and values[worst] >= least
-        if len(values) > 3:
+        if len(values) > 4:
             parts = [f"geometric mean {show(average)} over {len(values)}"]
             parts.append(f"least {show(values[worst])} ({worst})")
             if under := sum(value < least for value in values.values()):
                 parts.append(f"{under} under {show(least)}")
+        elif mean:
+            parts.insert(0, f"geometric mean {show(average)}")
     if broken:
         parts.append(f"no right answer for {', '.join(broken)}")
     return Verdict(what, target, ", ".join(parts), met if figures and (mean or least) else None)
@@ -106,15 +108,15 @@ def _networks(results: Results) -> Iterator[Verdict]:
     )
     four = speedups(results, names, "host", contenders.FOUR_TARGETS.setting)
     yield judge("The same with 4 render targets (the peers use 1)", "reported", four)
-    if results.software:
-        return
-    wasm = speedups(results, names, "host", SESSION.setting, [ORT_WASM])
-    yield judge("Networks, against onnxruntime-web's wasm", "5× on each", wasm, least=5)
+    if not results.software:
+        wasm = speedups(results, names, "host", SESSION.setting, [ORT_WASM])
+        yield judge("Networks, against onnxruntime-web's wasm", "5× on each", wasm, least=5)
     pair = ("ResNet-18", "ESPCN")
     half = speedups(results, pair, "host", FLOAT16.setting, [PYCONV], SESSION.setting)
     yield judge("float16, against float32", "1.5×, within 1e-2", half, least=1.5)
-    webgpu = speedups(results, pair, "host", FLOAT16.setting, [ORT_WEBGPU])
-    yield judge("float16, against onnxruntime-web's WebGPU", "reported; the aim is 1×", webgpu)
+    if not results.software:
+        webgpu = speedups(results, pair, "host", FLOAT16.setting, [ORT_WEBGPU])
+        yield judge("float16, against onnxruntime-web's WebGPU", "reported; the aim is 1×", webgpu)
     cold = speedups(results, ("ResNet-18", "MobileNetV2"), "first", SESSION.setting)
     yield judge("Model bytes to first result, against the best WebGL peer", "2×", cold, least=2)
 
