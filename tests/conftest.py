@@ -17,12 +17,16 @@ def browser():
         yield opened
 
 
+def report_missing_data(reason):
+    """Skip a test whose data is absent, except in CI, where it fails."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of public models and conformance cases."""
     if not SHARED.is_dir():
-        missing = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        missing(f"the public test data is not at {SHARED}; set PYCONV_SHARED")
+        report_missing_data(f"the public test data is not at {SHARED}; set PYCONV_SHARED")
     return SHARED
 
 

@@ -27,7 +27,9 @@ def parse_kernel(text: str) -> np.ndarray:
     [[0.5, 1.0], [1.5, 0.25]]
     """
     text = "\n".join(text.translate(_SIGNS).splitlines())
-    text = re.sub(r"(?m)(?:^|[ \t]|(?<=[,;\]]))[#%].*$", "", text)
+    # Among bare cells, a "#" further along the line is a spreadsheet's error and not a comment.
+    comment = r"(?:^|\s|(?<=[,;\]]))[#%].*$" if "[" in text else r"^# .*$"
+    text = re.sub(comment, "", text, flags=re.MULTILINE)
     text = re.sub(r" ?\.?/ ?", "/", re.sub(r" +", " ", text))
     text = re.sub(r"^\s*[A-Za-z_]\w* ?= ?", "", text)
     table, factor = _split_factor(text)
@@ -99,8 +101,8 @@ def _split_brackets(text: str) -> list[list[str]]:
     else:
         innermost = r"\[([^\[\]]*)\]"
         lines = re.findall(innermost, text)
-        between = re.sub(innermost, "", text).strip("[]\n\t ")
-        if stray := re.sub(r"[\s,;]", "", between):
+        between = re.sub(rf"{innermost}|[\s,;]", "", text)
+        if stray := between.lstrip("[").rstrip("]"):
             raise ValueError(f"the kernel must be one 2-D table, but has “{stray}” between rows")
     return [re.split(r"\s*,\s*|\s+", line.strip().rstrip(",")) for line in lines if line.strip()]
 

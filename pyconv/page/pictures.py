@@ -44,11 +44,7 @@ def draw_image(image: np.ndarray) -> Picture:
     Values near 0 to 1 or 0 to 255 are taken as pixels; any others are stretched to fit.
     """
     image = _thin(image, LARGEST_IMAGE)
-    low, high = find_range(image)
-    if image.dtype == np.uint8 or (low >= -64 and 64 < high <= 320):
-        low, high = 0, 255
-    elif low >= -0.25 and 0.25 < high <= 1.25:
-        low, high = 0, 1
+    low, high = _choose_levels(image)
     pixels = np.full((*image.shape[:2], 4), 255, np.uint8)
     channels = max(image.shape[2], 3)
     pixels[..., :channels] = to_bytes((image.astype(np.float32) - low) / (high - low or 1))
@@ -78,6 +74,19 @@ def draw_array(array: np.ndarray) -> dict[str, Any]:
     if array.ndim == 3 and array.shape[0] == 3:
         return {"image": draw_image(array.transpose(1, 2, 0))}
     return draw_maps(array[None] if array.ndim == 1 else array.reshape(-1, *array.shape[-2:]))
+
+
+def _choose_levels(image: np.ndarray) -> tuple[float, float]:
+    """Return the values of black and white, allowing for a few pixels that overshoot."""
+    if image.dtype == np.uint8:
+        return 0, 255
+    low, high = find_range(image)
+    sample = _thin(image, LARGEST_MAP).astype(np.float32)
+    for white in (1, 255):
+        outside = np.mean(np.abs(sample / white - 0.5) > 0.6)
+        if outside < 0.02 and low >= -white and white / 4 < high <= 2 * white:
+            return 0, white
+    return low, high
 
 
 def _thin(array: np.ndarray, longest: int) -> np.ndarray:

@@ -38,7 +38,8 @@ def collect_site(cache: Path, pyodide_url: str | None = None) -> Content:
 
     Without npm the page loads Pyodide from its CDN; without pip, it takes numpy from there too.
     """
-    content = _collect_page()
+    in_wheel = PACKAGE / "site" / "web"
+    content = collect_folder(in_wheel if in_wheel.is_dir() else PACKAGE.parent / "web")
     content["packages/pyconv.zip"] = _zip_package()
     content[MODEL_LIST] = b"[]"
     packages = {"pyconv": "packages/pyconv.zip"}
@@ -117,18 +118,17 @@ def read_item(item: bytes | Path) -> bytes:
     return item if isinstance(item, bytes) else item.read_bytes()
 
 
-def _collect_page() -> Content:
-    in_wheel = PACKAGE / "site" / "web"
-    web = in_wheel if in_wheel.is_dir() else PACKAGE.parent / "web"
-    return {path.relative_to(web).as_posix(): path for path in web.rglob("*") if path.is_file()}
+def collect_folder(folder: Path) -> Content:
+    """Return every file under a folder, except the bytecode that installing it left there."""
+    files = [path for path in sorted(folder.rglob("*")) if path.is_file()]
+    return {path.relative_to(folder).as_posix(): path for path in files if path.suffix != ".pyc"}
 
 
 def _zip_package() -> bytes:
     """Zip the part of pyconv that runs in a browser."""
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-        for path in sorted(PACKAGE.rglob("*")):
-            parts = path.relative_to(PACKAGE).parts
-            if path.is_file() and parts[0] != "site" and "__pycache__" not in parts:
-                archive.write(path, path.relative_to(PACKAGE.parent))
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, item in collect_folder(PACKAGE).items():
+            if not name.startswith("site/"):
+                archive.writestr(f"pyconv/{name}", read_item(item))
     return buffer.getvalue()

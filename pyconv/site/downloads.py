@@ -27,6 +27,10 @@ PYODIDE_FILES = (
     "pyodide-lock.json",
     "python_stdlib.zip",
 )
+WHEEL_DOWNLOAD = (
+    *("-m", "pip", "download", "--no-deps", "--only-binary=:all:", "--implementation=cp"),
+    *(f"--python-version={PYODIDE_PYTHON}", f"--platform={PYODIDE_PLATFORM}"),
+)
 
 
 class SiteError(Exception):
@@ -110,11 +114,7 @@ def fetch_wheel(wheel: Wheel, cache: Path) -> Path:
     if path.is_file():
         return path
     path.parent.mkdir(parents=True, exist_ok=True)
-    command = [
-        *(sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"),
-        *("--python-version", PYODIDE_PYTHON, "--implementation", "cp"),
-        *("--platform", PYODIDE_PLATFORM, f"{wheel.name}=={wheel.version}"),
-    ]
+    command = [sys.executable, *WHEEL_DOWNLOAD, f"{wheel.name}=={wheel.version}"]
     with tempfile.TemporaryDirectory(dir=cache) as scratch:
         downloaded = Path(scratch, wheel.file_name)
         download_pinned(command, downloaded, wheel.sha256)

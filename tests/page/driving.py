@@ -1,15 +1,19 @@
 """Drives the page through Playwright, and reads back what it shows."""
 
 import base64
+import contextlib
 import io
+import re
 
 import numpy as np
 from PIL import Image
 from playwright.sync_api import expect
 
+from tests.harness.launchers import Chromium
+
 PATIENCE_MS = 120_000
 
-expect.set_options(timeout=PATIENCE_MS)
+expect.set_options(timeout=PATIENCE_MS / 2)
 
 GIVE_FILES = """(target, [kind, files]) => {
   const transfer = new DataTransfer();
@@ -34,6 +38,17 @@ AWAIT_IDLE = """async (patience) => {
     if (performance.now() > deadline) throw new Error("the page stayed busy");
   }
 }"""
+
+
+@contextlib.contextmanager
+def open_visitor(url, flags=()):
+    """Yield a `Visitor` in a new Chromium, kept to loopback and with a test pattern for a camera."""
+    with contextlib.closing(Chromium(["--use-fake-device-for-media-stream", *flags])) as chromium:
+        chromium.resume()
+        permissions = ["camera", "clipboard-read", "clipboard-write"]
+        page = chromium.driver.new_page(permissions=permissions)
+        page.context.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: route.abort())
+        yield Visitor(page, url)
 
 
 def make_file(name, data, mime_type="application/octet-stream"):
@@ -123,6 +138,9 @@ class Visitor:
     def read_table(self, selector):
         rows = self.page.locator(f"{selector} tbody tr")
         return rows.evaluate_all("rows => rows.map((r) => [...r.cells].map((c) => c.textContent))")
+
+    def read_clipboard(self):
+        return self.page.evaluate("navigator.clipboard.readText()")
 
     def count_draws(self):
         """Ask the page's worker how many WebGL draws it has made."""

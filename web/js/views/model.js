@@ -1,6 +1,6 @@
 // The Model view: an ONNX file, its input and labels, and what the network makes of them.
 
-import { byId, fillOptions, fillTable, makeBar, readForm } from "../dom.js";
+import { byId, element, fillOptions, fillTable, makeBar, readForm } from "../dom.js";
 import { engine } from "../engine.js";
 import { formatShape, formatTime } from "../format.js";
 import { readBytes, readImage, sample, Slot } from "../slots.js";
@@ -23,6 +23,7 @@ async function fetchServed(name) {
 
 export class ModelView extends View {
   #layout = null; // how the last run laid out its photo, which its image outputs follow
+  #described = null; // the model files that the results belong to
   #servedLabels = null;
 
   constructor() {
@@ -79,7 +80,7 @@ export class ModelView extends View {
   async run() {
     if (!this.model.files.length) throw new Error("choose an ONNX model first");
     const slots = [this.model, await this.input.orElse(sample)];
-    const settings = { ...readForm(this.form), is_sample: !this.input.files.length };
+    const settings = readForm(this.form);
     const options = { slots, needsProtobuf: true };
 
     this.#showSignature(await this.ask("model.describe", settings, options));
@@ -87,6 +88,7 @@ export class ModelView extends View {
     const { names, layout, preview, milliseconds } = await this.ask("model.run", settings, options);
     this.input.accept();
     this.#layout = layout;
+    byId("steps-panel").hidden = true;
     const select = byId("model-output");
     const chosen = select.value;
     fillOptions(select, names);
@@ -104,8 +106,11 @@ export class ModelView extends View {
     const makeRow = ({ role, name, type, shape }) => [role, name, type, formatShape(shape)];
     fillTable(byId("signature"), tensors.map(makeRow));
     byId("model-name").textContent = name;
-    byId("model-result").hidden = byId("steps-panel").hidden = true;
-    this.#layout = null;
+    if (this.#described !== this.model.files) {
+      byId("model-result").hidden = byId("steps-panel").hidden = true;
+      this.#layout = null;
+    }
+    this.#described = this.model.files;
     this.showResults(true);
   }
 
@@ -123,9 +128,16 @@ export class ModelView extends View {
   #showSteps(steps) {
     const slowest = Math.max(...steps.map((step) => step.milliseconds));
     const total = steps.reduce((sum, step) => sum + step.milliseconds, 0);
-    const makeRow = ({ name, milliseconds }) => [
-      name,
-      makeBar({ compute: milliseconds / slowest }),
+    const makeRow = ({ kind, kernel, nodes, shape, milliseconds }) => [
+      element(
+        "div",
+        {},
+        `${kernel} ${formatShape(shape)}`,
+        element("small", { title: nodes }, nodes),
+      ),
+      makeBar({
+        [kind === "upload" || kind === "readback" ? kind : "compute"]: milliseconds / slowest,
+      }),
       formatTime(milliseconds),
     ];
     fillTable(byId("steps"), steps.map(makeRow));

@@ -16,6 +16,7 @@ const EXAMPLES = {
 
 export class PythonView extends View {
   #opened = false;
+  #latestRun = null;
   #draft = ""; // the person's own code, which choosing an example does not discard
 
   constructor(photo) {
@@ -91,17 +92,28 @@ export class PythonView extends View {
     const output = byId("console");
     byId("from-link").hidden = true;
     output.replaceChildren();
+    // Text is added in batches, since a loop can print faster than the page can lay it out.
+    let pending = "";
+    const flush = () => {
+      if (!pending || this.#latestRun !== flush) return;
+      if (!output.lastChild?.matches("pre")) output.append(element("pre"));
+      output.lastChild.append(pending);
+      pending = "";
+    };
+    this.#latestRun = flush;
     const onEvent = ({ printed, shown }) => {
       if (shown) {
+        flush();
         const title = element("h3", {}, shown.title);
         output.append(element("div", { className: "viewer" }, title, ...makeDrawing(shown)));
       } else {
-        if (!output.lastChild?.matches("pre")) output.append(element("pre"));
-        output.lastChild.append(printed);
+        if (!pending) setTimeout(flush, 100);
+        pending += printed;
       }
     };
     const options = { slots: [await this.photo.orElse(sample)], onEvent, needsProtobuf: true };
     const { traceback } = await this.ask("console.run", { code }, options);
+    flush();
     if (traceback) output.append(element("pre", { className: "traceback" }, traceback));
   }
 }
