@@ -108,9 +108,7 @@ ACTIVATIONS = {
         (0.5, 0.0),
     ),
     "exp": Formula(np.exp, "exponential(x)"),
-    "log": Formula(
-        np.log, "below(x, 0.0, vec4(uintBitsToFloat(0x7fc00000u)), keep_nan(x, log(x)))"
-    ),
+    "log": Formula(np.log, "logarithm(x)"),
     "sqrt": Formula(np.sqrt, "sqrt(x)"),
     "abs": Formula(np.abs, "abs(x)"),
     "erf": Formula(lambda x: 1 - erfc(np.clip(x, -9, 9)), "1.0 - erfc(clip(x, -9.0, 9.0))"),

@@ -197,7 +197,7 @@ class _Reader:
         if operator is None:
             self.object(f"the operator {kind} is not supported", repr(name))
             return [Node(label, _UNSUPPORTED, inputs, outputs, attributes)]
-        for objection in operator.objections(inputs, len(outputs), attributes):
+        for objection in operator.objections(context.opset, inputs, len(outputs), attributes):
             self.object(f"{kind}: {objection}", repr(name))
         for key, value in zip(CONTEXT, (context.opset, len(outputs)), strict=True):
             if key in operator.parameters:

@@ -44,10 +44,9 @@ def loop(
     return *state, *scans
 
 
-@operator("Scan", outputs=ANY_NUMBER)
+@operator("Scan", outputs=ANY_NUMBER, since=9)
 def scan(
     *operands: Operand,
-    opset: int,
     outputs: int,
     body: Subgraph,
     num_scan_inputs: Count,
@@ -59,8 +58,6 @@ def scan(
     def nth(values: tuple[int, ...], index: int) -> int:
         return values[index] if values else 0
 
-    if opset < 9:
-        raise ValueError("Scan is supported from opset 9")
     state, history = operands[:-num_scan_inputs], []
     series = [
         np.moveaxis(x, nth(scan_input_axes, index), 0)[:: 1 - 2 * nth(scan_input_directions, index)]

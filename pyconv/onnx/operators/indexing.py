@@ -43,7 +43,7 @@ def _scatter(x: Operand, places: tuple[Any, ...], updates: Operand, reduction: s
     if reduction == "mean":
         counts = np.ones(x.shape, np.int64)
         np.add.at(counts, places, 1)
-        return (result / counts).astype(x.dtype)
+        return (result / counts if x.dtype.kind == "f" else result // counts).astype(x.dtype)
     return result
 
 

@@ -170,17 +170,22 @@ def pad(
 ) -> Operand:
     axes, pads = positive_axes(axes, x.ndim) or range(x.ndim), integers(pads)
     margins = list(zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True))
-    kept = {}
+    kept, taps = {}, []
     for axis, before, after in margins:  # negative padding crops
-        checked([before + x.shape[axis] + after])
-        kept[axis] = range(max(-before, 0), x.shape[axis] + min(after, 0))
-    x, taps = narrow(x, kept), []
-    for axis, before, after in margins:
-        if before > 0 or after > 0:
-            options = {"constant_values": -1} if mode == "constant" else {}
-            widths = (max(before, 0), max(after, 0))
-            sources = np.pad(np.arange(x.shape[axis]), widths, mode, **options)  # type: ignore
-            taps.append(Taps(axis, sources[:, None]))
+        size = x.shape[axis]
+        (length,) = checked([before + size + after])
+        inner = range(max(-before, 0), size + min(after, 0))
+        if max(before, after) <= 0:
+            kept[axis] = inner
+        elif mode == "constant":
+            sources = np.arange(length)[:, None] - before
+            taps.append(Taps(axis, np.where((sources >= 0) & (sources < size), sources, -1)))
+        else:
+            widths = max(before, 0), max(after, 0)
+            taps.append(
+                Taps(axis, np.pad(np.arange(inner.start, inner.stop), widths, mode)[:, None])
+            )
+    x = narrow(x, kept)
     fill = 0 if value is None or not np.asarray(value).size else scalar(value)
     return compute(Resample(tuple(taps), fill), x) if taps else x
 

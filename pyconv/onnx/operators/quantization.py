@@ -67,7 +67,7 @@ def dequantize(
 @operator("DynamicQuantizeLinear", outputs=3)
 def quantize_dynamically(x: Operand) -> Operand:
     low, high = x.min(initial=0), x.max(initial=0)
-    scale = np.asarray((high - low if high > low else 1) / np.float32(255), np.float32)
+    scale = np.asarray((high - low) / np.float32(255) if high > low else 1, np.float32)
     zero = _saturate(np.asarray(-low / scale), None, np.uint8)
     return _saturate(x / scale, zero, np.uint8), scale, zero
 

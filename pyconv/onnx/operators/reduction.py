@@ -16,6 +16,7 @@ from pyconv.onnx.symbols import (
     common_dtype,
     composed,
     compute,
+    elementwise,
     flatten,
     positive_axes,
     positive_axis,
@@ -87,8 +88,16 @@ def _hardmax(x: Operand, axis: int) -> Operand:
     return (x.argmax(axis, keepdims=True) == positions).astype(x.dtype)
 
 
+def _log_softmax(x: Operand, axis: int) -> Operand:
+    """The largest term, 1, is kept out of the sum, so that results near zero keep their digits."""
+    shifted = x - reduce("max", x, (axis,))
+    is_largest = elementwise("equal", shifted, 0)
+    others = reduce("sum", activate(shifted, "exp") - is_largest, (axis,))
+    return shifted - np.log1p(reduce("sum", is_largest, (axis,)) - 1 + others)
+
+
 _enter_softmax("Softmax", lambda x, axis: composed(compose.softmax, x, axes=(axis,)))
-_enter_softmax("LogSoftmax", lambda x, axis: composed(compose.softmax, x, axes=(axis,), log=True))
+_enter_softmax("LogSoftmax", _log_softmax)
 _enter_softmax("Hardmax", _hardmax, gpu=False)
 
 

@@ -26,7 +26,7 @@ class Rule(NamedTuple):
     allows: Callable[[Any], bool]
 
 
-def _each(kind: type, least: int | None = None) -> Callable[[Any], bool]:
+def _each(kind: Any, least: int | None = None) -> Callable[[Any], bool]:
     def allows(value: Any) -> bool:
         return isinstance(value, tuple) and all(
             isinstance(item, kind) and (least is None or item >= least) for item in value
@@ -92,6 +92,7 @@ class Operator:
     heavy: bool = False  # it is worth an upload
     random: bool = False  # it must not be folded
     outputs: int = 1  # the most that it gives
+    since: int = 0  # the first opset whose form of it is supported
 
     @cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
@@ -108,9 +109,11 @@ class Operator:
         }
 
     def objections(
-        self, inputs: Sequence[str], outputs: int, attributes: Mapping[str, Any]
+        self, opset: int, inputs: Sequence[str], outputs: int, attributes: Mapping[str, Any]
     ) -> Iterator[str]:
         """Whatever keeps a node of this operator from running."""
+        if opset < self.since:
+            yield f"its form before opset {self.since} is not supported"
         for name, value in attributes.items():
             if name not in self.rules:
                 yield f"the attribute {name} is not supported"

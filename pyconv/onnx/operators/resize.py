@@ -38,7 +38,8 @@ def _coordinates(mode: str, size: int, length: int, scale: Any, start: Any, end:
         case "tf_crop_and_resize":
             return start * last + x * (end - start) * last / (length - 1)
         case "half_pixel_symmetric":
-            return np.float32(size / 2 * (1 - length / (scale * size))) + (x + 0.5) / scale - 0.5
+            offset = np.float32(size / 2) * (1 - np.float32(length) / (scale * np.float32(size)))
+            return (offset + (x.astype(np.float64) + 0.5) / scale - 0.5).astype(np.float32)
     return (x + 0.5) / scale - 0.5
 
 

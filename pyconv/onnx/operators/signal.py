@@ -67,11 +67,14 @@ def hann_window(size: Operand, *, output_datatype: Element = 1, periodic: Flag =
 def hamming_window(
     size: Operand,
     *,
-    alpha: float = 25 / 46,
-    beta: float = 21 / 46,
+    opset: int,
+    alpha: float = 0.54,
+    beta: float = 0.46,
     output_datatype: Element = 1,
     periodic: Flag = 1,
 ) -> Operand:
+    if opset < 29:
+        alpha, beta = 25 / 46, 21 / 46
     return _cosine_window(size, periodic, output_datatype, alpha, -beta)
 
 

@@ -56,7 +56,7 @@ def build_window(
     if auto_pad in _SAME and not transposed:
         return make_window(size, kernel, strides, _SAME[auto_pad], dilations)
     columns = zip(size, kernel, strides, dilations, pads[:rank], pads[rank:], strict=True)
-    return tuple(Axis(*numbers, transposed=transposed) for numbers in columns)
+    return tuple(replace(Axis(*numbers), transposed=transposed) for numbers in columns)
 
 
 def _convolve(operation: Conv, x: Operand, weight: Operand, bias: Operand) -> Operand:
@@ -203,7 +203,8 @@ def _positions_of_largest(x: np.ndarray, window: Window, column_major: int) -> O
     chosen = table[np.arange(len(table)), taps].clip(0)
     if column_major:
         chosen = np.ravel_multi_index(np.unravel_index(chosen, size), size, order="F")
-    return (chosen + np.arange(len(planes))[:, None] * math.prod(size)).reshape(shape)
+    starts = np.arange(len(planes), dtype=np.int64)[:, None] * math.prod(size)
+    return (starts + chosen).reshape(shape)
 
 
 @operator("MaxUnpool")

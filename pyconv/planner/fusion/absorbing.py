@@ -68,7 +68,7 @@ def _absorb_elementwise(value: Value, operation: Elementwise, uses: Uses) -> Val
 
 
 def _merge(x: Value, views: list[Value], function: str, others: list[Value]) -> Value | None:
-    """`function(x, *others)` as one operation, where the others are shaped for `x` under `views`."""
+    """`function(x, *others)` as one operation, with the others shaped for `x`'s `views`."""
     if function == "identity":
         return x
     if isinstance(x.operation, Conv | MatMul):

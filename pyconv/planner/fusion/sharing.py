@@ -21,7 +21,7 @@ _SMALL = 4096  # elements; a larger array is known by its place in memory, not b
 @dataclass(frozen=True)
 class _Key:
     identity: Hashable
-    source: np.ndarray | None = field(compare=False)  # held, so that no other takes its place
+    source: np.ndarray = field(compare=False)  # held, so that no other takes its place
 
 
 _shared: WeakValueDictionary[_Key, np.ndarray] = WeakValueDictionary()
@@ -36,11 +36,10 @@ def _identify(array: np.ndarray) -> Hashable:
 def shared(array: np.ndarray, factor: np.ndarray | None = None) -> np.ndarray:
     """`array`, or `array * factor`, as the same object that any equal call was given."""
     scaling = None if factor is None else (factor.shape, factor.tobytes())
-    # The source is held through a view, since `array` may itself be an entry that must expire.
-    key = _Key((_identify(array), scaling), array.view() if array.size > _SMALL else None)
+    key = _Key((_identify(array), scaling), array)
     result = _shared.get(key)
     if result is None:
-        # A view again: were the entry the array that owns the memory, its key would keep it alive.
+        # A new view, since an entry that was its own source would never expire.
         with np.errstate(all="ignore"):
             result = _shared[key] = np.asarray(array if factor is None else array * factor).view()
     return result
