@@ -31,10 +31,11 @@ class Material:
         session = onnxruntime.InferenceSession(self.model_bytes, options, ["CPUExecutionProvider"])
         (source,) = session.get_inputs()
         generator = np.random.default_rng(1)
-        inputs = [generator.random(source.shape, np.float32) for _ in range(2)]
+        # A classifier says nearly the same of all noise, so the second input is also darker.
+        inputs = [generator.random(source.shape, np.float32) * scale for scale in (1, 0.5)]
         if layer is not None:
             # Inputs of both signs keep the ReLU from hiding a whole channel.
-            inputs = [x - 0.5 for x in inputs]
+            inputs = [x - x.mean() for x in inputs]
         expected = [session.run(None, {source.name: x})[0] for x in inputs[:checked]]
         self.data = Workload(inputs, expected, layer=layer)
 

@@ -15,7 +15,7 @@ from benchmarks.results import Record, Results, speedup
 TEXT, ACCENT, PEER = "#767e89", "#2f7fe8", "#8c959f"
 FONT = "system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, sans-serif"
 COLUMNS, PANEL_WIDTH, GAP, MARGIN = 2, 410, 28, 8
-LABEL_WIDTH, BAR_WIDTH, BAR_HEIGHT, ROW_HEIGHT = 164, 186, 13, 21
+LABEL_WIDTH, BAR_WIDTH, BAR_HEIGHT, ROW_HEIGHT = 174, 176, 13, 21
 HEADER_HEIGHT, PANEL_TITLE_HEIGHT = 74, 24
 TITLE = "Time per inference, host array to host array"
 REASONS = {"wrong": "wrong answer", "failed": "does not run"}
@@ -60,7 +60,7 @@ def _panel(results: Results, name: str, bars: list[Record]) -> list[str]:
     parts = [_text(0, 0, name, 'font-size="14" font-weight="600"')]
     own = results.best(name, "host", [PYCONV], SESSION.setting)
     if gain := speedup(own, results.best(name, "host", WEBGL_PEERS)):
-        headline = f"{gain:.1f}× the speed of the best WebGL peer"
+        headline = f"{gain:.1f}× the best WebGL peer"
         parts.append(_text(LABEL_WIDTH, 0, headline, f'fill="{ACCENT}" font-weight="600"'))
     longest = max((record.ms for record in bars if record.status == "ok"), default=1)
     for index, record in enumerate(bars):

@@ -219,7 +219,7 @@ class Benchmark:
         self.arena.start(plan)
         # onnxruntime takes seconds on this volume, so only the first of the two inputs is checked.
         material = Material(models.load_meshnet(SHARED, 256), self.cores, checked=1)
-        box = TimeBox(0, 3, 3 * self.selection.effort)
+        box = TimeBox(0, 4, 4 * self.selection.effort)
         self.compete(VOLUME, Case("volume"), material, plan, box, fresh=True)
 
     def run_profile(self) -> None:

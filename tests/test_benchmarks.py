@@ -153,4 +153,4 @@ def test_generated_networks_have_their_published_size_and_depend_on_the_input(bu
     _, weights = tfjs_graph.translate(model)
     assert len(weights) / 4 == pytest.approx(published, rel=0.002)
     first, second = Material(model, cores=1).data.expected
-    assert np.abs(first - second).max() > 1e-3 * np.abs(first).max()
+    assert np.abs(first - second).max() > 0.05 * np.abs(first).max()
