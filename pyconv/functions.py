@@ -60,8 +60,7 @@ def conv_graph(
             f"weight has shape {weight}; x of shape {x} needs a weight of {len(x) + (not batched)} "
             "axes: two of channels, then the kernel's"
         )
-    if not isinstance(channels_last, bool | np.bool_):
-        raise TypeError(f"channels_last must be True or False, not {channels_last!r}")
+    _check_flags(channels_last=channels_last)
     if 0 in weight:
         raise ValueError(f"weight has shape {weight}; it must not be empty")
     inputs = [placeholder(x, "x"), placeholder(weight, "weight")]
@@ -94,6 +93,12 @@ def conv_graph(
     return Graph(tuple(inputs), (y if batched else compose.reshape(y, y.shape[1:]),))
 
 
+def _check_flags(**flags: object) -> None:
+    for name, flag in flags.items():
+        if not isinstance(flag, int | np.integer | np.bool_) or flag not in (0, 1):
+            raise TypeError(f"{name} must be True or False, not {flag!r}")
+
+
 def _gemm_graph(
     a: Shape,
     b: Shape,
@@ -107,6 +112,7 @@ def _gemm_graph(
     for name, number in (("alpha", alpha), ("beta", beta)):
         if not isinstance(number, int | float | np.integer | np.floating):
             raise TypeError(f"{name} must be a real number, not {number!r}")
+    _check_flags(trans_a=trans_a, trans_b=trans_b)
     inputs = [placeholder(a, "a"), placeholder(b, "b")]
     factors = []
     for value, transposed in zip(inputs, (trans_a, trans_b), strict=True):

@@ -152,7 +152,9 @@ def make_window(
 def whole_number(name: str, value: Any, least: int, given: Any = None) -> int:
     """Check one integer argument; `given` is the sequence that it came from, if any."""
     shown = value if given is None else given
-    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__") or np.ndim(value):
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise TypeError(f"{name} takes whole numbers, not {shown!r}")
     if value < least:
         raise ValueError(f"{name} must be at least {least}, not {shown!r}")

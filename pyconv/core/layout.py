@@ -20,11 +20,12 @@ from pyconv.core.geometry import Shape
 
 Frame: TypeAlias = tuple[int, int, int, int, int]
 
-TEXEL_BYTES = {"float32": 16, "float16": 8, "int32": 16}
+ONE_LANE = "x1"  # ends the name of a format that stores only a texel's first lane
+TEXEL_BYTES = {"float32": 16, "float16": 8, "int32": 16, "float32x1": 4, "float16x1": 2}
 LARGEST_TEXTURE_BYTES = 1 << 30  # also keeps every cell number well inside an int32
-# Cells in a row, until the rows run out. A GPU shades a few rows together, and with 8 their cells
-# mostly share weights: 256 channels at 14x14 ran 1.5x faster than with 32.
-TENSOR_WIDTH = 8
+# A GPU shades a few rows together, and in narrow rows those cells share their weights: on an H100,
+# 512 channels at 7x7 ran 1.6x faster in rows of 2 cells than of 32. Large tensors gain nothing.
+NARROW_ROWS = ((2, 2048), (4, 4096), (8, math.inf))  # (cells in a row, for up to so many cells)
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Limits:
 
 
 class TextureSpec(NamedTuple):
-    """The size and the format of a four-channel texture array."""
+    """The size and the format of a texture array."""
 
     width: int
     height: int
@@ -133,7 +134,9 @@ def make_layout(
     n, channels, depth, height, width = frame
     plane = n * depth * height * ceil_div(width, pixels)
     groups = ceil_div(channels, 4 * slices)
-    row = TENSOR_WIDTH
+    row = next(row for row, most in NARROW_ROWS if groups * plane <= most)
+    if channels == 1 and plane > 1:
+        format += ONE_LANE
     while True:
         padded = ceil_div(plane, row) * row if whole_rows else plane
         grid = make_grid(groups * padded, limits, format, depth=pixels * slices, width=row)

@@ -58,6 +58,12 @@ vec4 smaller(vec4 a, vec4 b) { return mix(mix(a, b, lessThan(b, a)), b, isnan(b)
 vec4 keep_nan(vec4 x, vec4 y) { return mix(y, x, isnan(x)); }""",
     "exponential": """\
 vec4 exponential(vec4 x) { return keep_nan(x, exp(at_least(x, -104.0))); }""",
+    "logarithm": """\
+vec4 logarithm(vec4 x) {
+    vec4 y = mix(log(x), vec4(uintBitsToFloat(0xff800000u)), equal(x, vec4(0.0)));
+    y = mix(y, x, greaterThan(x, vec4(3.4028234e38)));
+    return below(x, 0.0, vec4(uintBitsToFloat(0x7fc00000u)), keep_nan(x, y));
+}""",
     "expm1": """\
 vec4 expm1(vec4 x) {
     vec4 series = x + x * x * (1.0 / 2.0 + x * (1.0 / 6.0 + x * (1.0 / 24.0 + x / 120.0)));

@@ -50,6 +50,9 @@ def store(
     if epilogue.activation != LINEAR:
         formula = ACTIVATIONS[epilogue.activation.name].glsl
         steps.append(f"x = {formula.format(*map(literal, epilogue.activation.parameters))};")
+    if target.grid.format.startswith("float16"):  # a store may truncate, which biases deep nets
+        shader.define("vec2 round_half(vec2 x) { return unpackHalf2x16(packHalf2x16(x)); }")
+        steps.append("x = vec4(round_half(x.xy), round_half(x.zw));")
     if width % target.pixels:
         steps.append(f"if (at.x + pixel >= {shader.size('out_width', width)}) x = vec4(0.0);")
     body = lines([*steps, "return x;"], 1)

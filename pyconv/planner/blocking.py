@@ -18,9 +18,12 @@ from pyconv.kernels.window import LONGEST_CHUNK, three_axes, unrolls
 
 FORCE = None  # EXPERIMENT
 
-FULL_DRAW = 768  # cells; a smaller draw leaves part of the GPU idle, and takes as long as this
 DRAW_COST = 8_000_000  # the pause between draws that use different uniform blocks: 8 microseconds
+LATENCY = 160_000  # a step's wait for its fetches, which shows when a draw has few cells
+FEWEST_CELLS = 128  # a draw of fewer takes as long
+WRITE_COST = 280  # one texel of the target
 CELL_COST = 150  # finding a cell's position, and its epilogue
+UNIFORM_COST = 4  # loading one vec4 from a uniform block
 
 
 class Block(NamedTuple):
@@ -52,12 +55,14 @@ def choose_block(work: Work, limits: Limits) -> Block:
     """The block with the least estimated time."""
     if FORCE:
         return Block(*FORCE)
+    # Overhang is of no use, except that it may let a transposed window unroll.
+    widest = limits.targets if work.window[-1].transposed else work.frame[4]
     homes = (False, True) if work.may_use_uniforms and not limits.software else (False,)
     blocks = [
         Block(pixels, slices, uniform)
         for slices in (1, 2, 4, 8)
         if work.deepest % slices == 0
-        for pixels in range(limits.targets // slices, 0, -1)
+        for pixels in range(min(limits.targets // slices, widest), 0, -1)
         if pixels == 1 or unrolls(work.window[-1], pixels)
         for uniform in homes
     ]
@@ -81,16 +86,22 @@ def estimate(work: Work, block: Block, limits: Limits) -> float:
     if uniform:
         if (steps + 1) * weights * 16 > limits.uniform_bytes:
             return math.inf
-        step = _overlap(inputs * FETCH_COST, products + 2 * weights)
-        return groups * (max(plane, FULL_DRAW) * (steps * step + CELL_COST) + DRAW_COST)
-    if axis.transposed and not unrolls(axis, pixels):
-        weights = ceil_div(weights, axis.stride)
-    step = _overlap((inputs + weights) * FETCH_COST, products)
-    return max(plane * groups, FULL_DRAW) * (steps * step + CELL_COST) + DRAW_COST
+        draws, cells = groups, plane
+        step = _overlap(inputs * FETCH_COST, products + weights * UNIFORM_COST)
+    else:
+        if axis.transposed and not unrolls(axis, pixels):
+            weights = ceil_div(weights, axis.stride)
+        draws, cells = 1, groups * plane
+        step = _overlap((inputs + weights) * FETCH_COST, products)
+    busy = cells * _overlap(steps * step + CELL_COST, pixels * slices * WRITE_COST)
+    waiting = steps * (LATENCY + FEWEST_CELLS * step)
+    # The next kernel reads narrow cells less well, so they must earn their place.
+    return draws * (_overlap(busy, waiting) + DRAW_COST) * (1 + 0.2 / pixels)
 
 
-def _overlap(fetching: float, arithmetic: float) -> float:
-    return max(fetching, arithmetic) + 0.3 * min(fetching, arithmetic)
+def _overlap(first: float, second: float) -> float:
+    """The time of two kinds of work that run side by side."""
+    return max(first, second) + 0.15 * min(first, second)
 
 
 def _input_fetches(work: Work, axis: Axis, pixels: int, taps: int) -> float:

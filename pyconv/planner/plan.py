@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -104,7 +105,14 @@ class Plan:
     slots: tuple[TextureSpec, ...]
     homes: dict[Buffer, int]
 
-    @property
+    @cached_property
+    def host_inputs(self) -> set[int]:
+        """The positions of the inputs that are uploaded, or packed into parameters."""
+        origins = [source.origin for each in self.parameters for source in each.sources]
+        uploaded = {end.position for end in self.inputs if not end.resident}
+        return uploaded | {origin for origin in origins if isinstance(origin, int)}
+
+    @cached_property
     def bytes(self) -> int:
         """The GPU memory of a run, apart from inputs that are already there."""
         return sum(spec.bytes for spec in (*self.slots, *(p.spec for p in self.parameters)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyconv.core.layout import LARGEST_TEXTURE_BYTES, TextureSpec
+from pyconv.core.layout import LARGEST_TEXTURE_BYTES, ONE_LANE, TextureSpec
 from pyconv.planner.plan import Buffer, Pass, Transfer
 
 
@@ -34,7 +34,7 @@ def assign_slots(
             (grown.bytes - slot.bytes, slot.bytes, index, grown)
             for index, slot in enumerate(slots)
             if not busy[index] & life
-            and slot.format == spec.format
+            and spec.format in (slot.format, slot.format + ONE_LANE)
             and (grown := _cover(slot, spec)).bytes <= LARGEST_TEXTURE_BYTES
         ]
         growth, _, index, grown = min(options, default=(spec.bytes, 0, 0, spec))

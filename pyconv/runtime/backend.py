@@ -33,20 +33,24 @@ def check_choice(name: str, value: object, choices: tuple[str, ...]) -> str:
     return value
 
 
-def resolve_backend(backend: str) -> str:
-    """The back end that will run: "webgl" or "numpy"."""
-    if check_choice("backend", backend, BACKENDS) == "numpy":
-        return "numpy"
+def choose_device(backend: str) -> device.Device | None:
+    """The GPU that a back end runs on, or None for numpy."""
+    if backend == "numpy":
+        return None
     try:
-        device.current()
+        return device.current()
     except WebGLUnavailableError as error:
         if backend == "webgl":
             raise
         if IN_BROWSER and not Settings.warned:
             Settings.warned = True
             warnings.warn(f"pyconv runs on numpy, since {error}", RuntimeWarning, stacklevel=2)
-        return "numpy"
-    return "webgl"
+        return None
+
+
+def resolve_backend(backend: str) -> str:
+    """Check a `backend` argument, and name the back end that will run: "webgl" or "numpy"."""
+    return "webgl" if choose_device(check_choice("backend", backend, BACKENDS)) else "numpy"
 
 
 def check_size(shape: Shape, what: str) -> None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import time
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,7 +15,6 @@ from pyconv.core.compose import to_channels_first, to_channels_last
 from pyconv.core.geometry import Shape
 from pyconv.core.graph import Graph, Value, apply, placeholder
 from pyconv.core.layout import Limits
-from pyconv.core.view import View
 from pyconv.errors import ContextLostError
 from pyconv.planner.lowering import make_plan
 from pyconv.planner.plan import Plan, Step
@@ -28,11 +27,13 @@ from pyconv.runtime.backend import (
     Settings,
     check_choice,
     check_size,
-    resolve_backend,
+    choose_device,
 )
 from pyconv.runtime.jobs import Job, finish, finish_async, within
+from pyconv.runtime.stepwise import run_stepwise
 from pyconv.runtime.tensor import Tensor
 from pyconv.webgl import device
+from pyconv.webgl.device import Device
 from pyconv.webgl.parameters import HostArray
 from pyconv.webgl.replay import Resident, Run
 from pyconv.webgl.timing import time_steps
@@ -59,7 +60,7 @@ class Program:
             if not isinstance(value.operation, ops.Movement) or value in graph.outputs:
                 check_size(value.shape, value.name or "a result")
         self._empty = any(value.size == 0 for value in graph.values)
-        self._plans: dict[object, tuple[Limits, Plan | None, int, set[int]]] = {}
+        self._plans: dict[object, tuple[Limits, Plan | None]] = {}
 
     def run(self, inputs: Sequence[Operand], resident: Resides = False) -> list[Any]:
         """The outputs."""
@@ -79,181 +80,162 @@ class Program:
     ) -> Job[list[Any]]:
         """`run` as a job. `ceiling` lowers the memory budget, after a failed allocation."""
         refusals = losses = 0
-        while resolve_backend(self.backend) == "webgl" and not self._empty:
-            gpu = device.opened()
-            assert gpu is not None
-            residents = [each.resident() if isinstance(each, Tensor) else None for each in inputs]
-            plan, size, from_host = self._plan(gpu.limits, residents, resident)
-            room = max(Settings.budget - gpu.bytes_in_tensors, SMALLEST_BUDGET)
-            if plan is None or size > min(room, ceiling or room):
-                return (yield from self._stepwise(inputs, resident, ceiling, on_gpu=True))
+        run: Run | None
+        while (gpu := self._device()) is not None:
+            residents = _residents(inputs)
+            plan = self._plan(gpu, residents, resident, ceiling)
+            if plan is None:
+                return (yield from self._in_steps(inputs, resident, gpu, ceiling))
             try:
                 run = Run(gpu, plan, Settings.budget)
-                run.load(_host_arrays(inputs, from_host), residents)
+                run.load(_host_arrays(plan, inputs), residents)
                 results = yield from run.finish()
+                return [Tensor(each) if isinstance(each, Resident) else each for each in results]
             except ContextLostError:
                 gpu.close()
                 losses += 1
                 if losses == MOST_LOSSES:
                     raise
-                if losses > 1:  # browsers also answer a lack of memory by taking the context
-                    ceiling = max(size // 2, SMALLEST_BUDGET)
             except MemoryError as error:
-                run = None
                 gpu.shrink(0)
                 refusals += 1
-                if refusals > 1 and size <= SMALLEST_BUDGET:
-                    raise MemoryError(f"{error}, even for a piece of {size:,} bytes") from None
-                if refusals > 1:
-                    ceiling = max(size // 2, SMALLEST_BUDGET)
-            else:
-                return [Tensor(each) if isinstance(each, Resident) else each for each in results]
-        return (yield from self._stepwise(inputs, resident, None, on_gpu=False))
+                if refusals > 1 and plan.bytes <= SMALLEST_BUDGET:
+                    piece = f"{plan.bytes:,} bytes"
+                    raise MemoryError(f"{error}, even for a piece of {piece}") from None
+            run = None  # free its textures
+            if max(refusals, losses) > 1:  # a lack of memory may also cost the context
+                ceiling = max(plan.bytes // 2, SMALLEST_BUDGET)
+        return (yield from self._in_steps(inputs, resident))
 
     def explain(self, inputs: Sequence[Operand | Shape], resident: Resides = False) -> list[Step]:
         """The steps of a run, with their shaders. An array may be given as just its shape."""
-        plan = self._whole_plan(inputs, resident)
-        if plan is not None:
+        gpu = self._device()
+        if gpu and (plan := self._plan(gpu, _residents(inputs), resident)):
             return plan.steps()
-        on_gpu = resolve_backend(self.backend) == "webgl" and not self._empty
         steps = []
         for value in self.graph.values:
-            if value.operation is not None:
-                kernel = type(value.operation).__name__
-                if on_gpu and not isinstance(value.operation, ops.Movement):
-                    steps.append(Step("draw", f"{kernel} in pieces", value.name, value.shape))
-                else:
-                    steps.append(Step("numpy", kernel, value.name, value.shape))
+            kernel = type(value.operation).__name__
+            if value.operation and gpu and not isinstance(value.operation, ops.Movement):
+                steps.append(Step("draw", f"{kernel} in pieces", value.name, value.shape))
+            elif value.operation:
+                steps.append(Step("numpy", kernel, value.name, value.shape))
         return steps
 
     def profile(
         self, inputs: Sequence[Operand], resident: Resides = False
     ) -> tuple[list[Any], list[Step]]:
         """The outputs, and the steps with their times once everything is compiled and cached."""
-        steps = self.explain(inputs, resident)
-        plan = self._whole_plan(inputs, resident)
+        steps, gpu = self.explain(inputs, resident), self._device()
         times: list[float] = []
-        if plan is None:
-            on_gpu = any(step.kind == "draw" for step in steps)
-            outputs = finish(self._stepwise(inputs, resident, None, on_gpu=on_gpu, times=times))
+        if gpu and (plan := self._plan(gpu, _residents(inputs), resident)):
+            outputs = self.run(inputs, resident)
+            run = Run(device.current(), plan, Settings.budget)
+            times = time_steps(run, _host_arrays(plan, inputs), _residents(inputs))
         else:
-            outputs, gpu = self.run(inputs, resident), device.current()
-            residents = [each.resident() if isinstance(each, Tensor) else None for each in inputs]
-            hosts = _host_arrays(inputs, self._plan(gpu.limits, residents, resident)[2])
-            times = time_steps(Run(gpu, plan, Settings.budget), hosts, residents)
+            outputs = finish(self._in_steps(inputs, resident, gpu, times=times))
         return outputs, [replace(step, ms=ms) for step, ms in zip(steps, times, strict=True)]
 
-    def _whole_plan(self, inputs: Sequence[Operand | Shape], resident: Resides) -> Plan | None:
-        if resolve_backend(self.backend) == "numpy" or self._empty:
-            return None
-        gpu = device.current()
-        residents = [each.resident() if isinstance(each, Tensor) else None for each in inputs]
-        plan, size, _ = self._plan(gpu.limits, residents, resident)
-        return (
-            plan if size <= max(Settings.budget - gpu.bytes_in_tensors, SMALLEST_BUDGET) else None
-        )
+    def _device(self) -> Device | None:
+        gpu = choose_device(self.backend)
+        return None if self._empty else gpu
 
     def _plan(
-        self, limits: Limits, residents: Sequence[Resident | None], resident: Resides
-    ) -> tuple[Plan | None, int, set[int]]:
-        """The plan, or None if no textures hold it; its bytes; and the inputs it reads as arrays."""
-        views: list[View | None] = [each and each.view for each in residents]
+        self,
+        gpu: Device,
+        residents: Sequence[Resident | None],
+        resident: Resides,
+        ceiling: int | None = None,
+    ) -> Plan | None:
+        """The plan, or None if it fits no textures, or not the memory that is left."""
+        views = [each and each.view for each in residents]
         key = resident, *views
-        entry = self._plans.get(key)
-        if entry is None or entry[0] is not limits:
+        limits, plan = self._plans.get(key, (None, None))
+        if limits is not gpu.limits:
             try:
-                plan = make_plan(self.graph, views, self._each(resident), limits, self.precision)
+                stays = self._each(resident)
+                plan = make_plan(self.graph, views, stays, gpu.limits, self.precision)
             except MemoryError:
-                entry = limits, None, 0, set()
-            else:
-                origins = [s.origin for each in plan.parameters for s in each.sources]
-                from_host = {end.position for end in plan.inputs if not end.resident}
-                from_host |= {origin for origin in origins if isinstance(origin, int)}
-                entry = limits, plan, plan.bytes, from_host
+                plan = None
             if len(self._plans) >= PLANS_KEPT:
                 del self._plans[next(iter(self._plans))]
-            self._plans[key] = entry
-        return entry[1:]
+            self._plans[key] = gpu.limits, plan
+        return plan if plan and plan.bytes <= _room(gpu, ceiling) else None
 
     def _each(self, resident: Resides) -> tuple[bool, ...]:
         return resident if isinstance(resident, tuple) else (resident,) * len(self.graph.outputs)
 
-    def _stepwise(
+    def _in_steps(
         self,
         inputs: Sequence[Operand],
         resident: Resides,
-        ceiling: int | None,
-        *,
-        on_gpu: bool,
+        gpu: Device | None = None,
+        ceiling: int | None = None,
         times: list[float] | None = None,
     ) -> Job[list[Any]]:
-        """Compute one operation at a time, with the values on the host in between."""
-        graph = self.graph
-        arrays: dict[Value, np.ndarray] = {}
-        for value, operand in zip(graph.inputs, inputs, strict=True):
-            arrays[value] = operand if isinstance(operand, np.ndarray) else operand.numpy()
-        given = [*arrays.values(), *(v.data for v in graph.values if v.data is not None)]
-        total = sum(value.operation is not None for value in graph.values)
-        done = 0
-        for value in graph.values:
-            if value.data is not None:
-                arrays[value] = value.data
-            if (operation := value.operation) is None:
-                continue
-            start = time.perf_counter()
-            operands = [arrays[operand] for operand in value.operands]
-            if on_gpu and not isinstance(operation, ops.Movement):
-                piece = self._piece(value, operands, ceiling)
-                arrays[value] = yield from within(piece, done / total, (done + 1) / total)
+        arrays = []
+        for each in inputs:
+            if isinstance(each, np.ndarray):
+                arrays.append(each)
+            elif gpu and (on_gpu := each.resident()):
+                sizes = tuple(factor.size for factor in on_gpu.view.factors)
+                parts = _read_in_parts(each, sizes, tuple(map(range, sizes)), _room(gpu, ceiling))
+                arrays.append((yield from within(parts, 0, 0)).reshape(each.shape))
             else:
-                arrays[value] = evaluate(operation, *operands)
-            if times is not None:
-                times.append(1e3 * (time.perf_counter() - start))
-            del operands
-            for expired in graph.expiry[value]:
-                del arrays[expired]
-            done += 1
-            yield done / total
-        outputs: list[Any] = []
-        for value, stays in zip(graph.outputs, self._each(resident), strict=True):
-            array = arrays[value]
-            shared = any(np.may_share_memory(array, other) for other in given)
-            given.append(array)
-            if stays:
-                outputs.append(Tensor(array))
-            else:
-                outputs.append(
-                    np.array(array, order="C", copy=shared or not array.flags.writeable or None)
-                )
-        return outputs
+                arrays.append((yield from within(each.read(copy=False), 0, 0)))
+        offload = partial(self._piece, ceiling) if gpu else None
+        results = yield from run_stepwise(self.graph, arrays, offload, times)
+        pairs = zip(results, self._each(resident), strict=True)
+        return [Tensor(array) if stays else array for array, stays in pairs]
 
     def _piece(
-        self, value: Value, operands: list[np.ndarray], ceiling: int | None
+        self, ceiling: int | None, value: Value, operands: list[np.ndarray]
     ) -> Job[np.ndarray]:
         """One operation of a graph that is too large: alone, or else in halves, or else on numpy."""
         assert value.operation is not None
         inputs = tuple(placeholder(operand.shape) for operand in value.operands)
         alone = apply(value.operation, *inputs, name=value.name)
-        if [v for v in self.graph.values if v.operation] == [
-            value
-        ] and self.graph.inputs == value.operands:
-            halves = halve(alone)
-            if halves is None:
-                return evaluate(value.operation, *operands)
-            alone = halves
-        program = Program(Graph(inputs, (alone,)), self.backend, self.precision)
+        was_alone = (self.graph.inputs, self.graph.outputs) == (value.operands, (value,))
+        result = halve(alone) if was_alone else alone
+        if result is None:
+            return evaluate(value.operation, *operands)
+        program = Program(Graph(inputs, (result,)), self.backend, self.precision)
         (array,) = yield from program.job(operands, False, ceiling)
         return np.asarray(array)
 
 
-def _host_arrays(inputs: Sequence[Operand], needed: set[int]) -> list[HostArray | None]:
+def _room(gpu: Device, ceiling: int | None) -> int:
+    """The bytes that a run may take."""
+    room = max(Settings.budget - gpu.bytes_in_tensors, SMALLEST_BUDGET)
+    return room if ceiling is None else min(room, ceiling)
+
+
+def _residents(inputs: Sequence[Operand | Shape]) -> list[Resident | None]:
+    return [each.resident() if type(each) is Tensor else None for each in inputs]
+
+
+def _host_arrays(plan: Plan, inputs: Sequence[Operand]) -> list[HostArray | None]:
     arrays: list[HostArray | None] = [None] * len(inputs)
-    for position in needed:
+    for position in plan.host_inputs:
         each = inputs[position]
-        arrays[position] = (
-            HostArray(each.frozen(), True) if isinstance(each, Tensor) else HostArray(each, False)
-        )
+        arrays[position] = (each.frozen(), True) if isinstance(each, Tensor) else (each, False)
     return arrays
+
+
+def _read_in_parts(
+    tensor: Tensor, sizes: Shape, part: tuple[range, ...], room: int
+) -> Job[np.ndarray]:
+    """Read back a part of a tensor, seen with one axis per factor so that slicing copies nothing."""
+    if 8 * math.prod(map(len, part)) > room:
+        axis = next(axis for axis, kept in enumerate(part) if len(kept) > 1)
+        middle, halves = len(part[axis]) // 2, []
+        for kept in (part[axis][:middle], part[axis][middle:]):
+            half = (*part[:axis], kept, *part[axis + 1 :])
+            halves.append((yield from _read_in_parts(tensor, sizes, half, room)))
+        return np.concatenate(halves, axis)
+    x = placeholder(tensor.shape)
+    y = apply(ops.Slice(part), apply(ops.Reshape(sizes), x))
+    (array,) = yield from Program(Graph((x,), (y,)), "webgl").job([tensor])
+    return np.asarray(array)
 
 
 @lru_cache(maxsize=64)

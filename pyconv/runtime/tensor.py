@@ -78,12 +78,12 @@ class Tensor:
     def __repr__(self) -> str:
         return f"Tensor(shape={self._shape}, on={'webgl' if self._resident else 'host'!r})"
 
-    def read(self) -> Job[np.ndarray]:
-        """`numpy` as a job."""
+    def read(self, copy: bool = True) -> Job[np.ndarray]:
+        """`numpy` as a job. Without `copy`, the result must not be changed."""
         from pyconv.runtime.program import identity
 
         if self._host is not None:
-            return self._host.copy()
+            return self._host.copy() if copy else self._host
         (array,) = yield from identity(self._shape).job([self])
         return np.asarray(array)
 

@@ -45,6 +45,7 @@ class Device:
         self.renderer = renderer_name(gl)
         self.parameters = ParameterCache(gl, self.ledger)
         self.bindings: WeakKeyDictionary[Plan, Any] = WeakKeyDictionary()
+        self.queued = 0  # multiply-adds since the last flush
         self.bytes_pooled = 0
         self.bytes_in_tensors = 0
         self._pool: dict[TextureSpec, list[Texture]] = {}  # least recently used first
@@ -109,18 +110,23 @@ class Device:
             codes = ", ".join(f"{error:#x}" for error in sorted(errors))
             raise MemoryError(f"the GPU refused an allocation (WebGL error {codes})")
 
+    def flush(self) -> None:
+        """Have the GPU start on what it was given."""
+        self.queued = 0
+        self.gl.flush()
+
     def synchronize(self) -> None:
         """Block until the GPU has done all that it was given."""
         if self._marker is None:
             self._marker = Texture(self.gl, self.ledger, TextureSpec(1, 1, 1, "float32"))
-        self.gl.flush()
+        self.flush()
         self._marker.read(np.empty(4, np.float32), 1, 0, 0)
 
     async def drain(self) -> None:
         """Wait for the GPU without blocking the event loop."""
         gl = self.gl
         fence = gl.fenceSync(gl.SYNC_GPU_COMMANDS_COMPLETE, 0)
-        gl.flush()
+        self.flush()
         deadline = time.monotonic() + FENCE_SECONDS
         try:
             while fence and time.monotonic() < deadline:

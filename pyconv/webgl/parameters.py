@@ -18,18 +18,16 @@ Resource: TypeAlias = Texture | UniformBuffer
 
 ARGUMENT_ENTRIES = 256
 ARGUMENT_BYTES = 256 << 20
+SAMPLED_WHOLE = 1024  # elements
 
 
-class HostArray(NamedTuple):
-    """An argument's data. A `frozen` array never changes, so its identity stands for it."""
-
-    array: np.ndarray
-    frozen: bool
+# An argument's data, and whether it is *frozen*: never changed, so that its identity stands for it.
+HostArray: TypeAlias = tuple[np.ndarray, bool]
 
 
 class _Entry(NamedTuple):
     resource: Resource
-    copies: list[bytes | None]  # of the sources that may change
+    copies: list[tuple[int, bytes]]  # of the sources that may change in ways their sample misses
     watchers: list[object]  # weak references that drop the entry along with a frozen source
     size: int
 
@@ -67,16 +65,20 @@ class ParameterCache:
         """The parameter for the sources' present contents."""
         key = recipe, *[id(array) if frozen else _sample(array) for array, frozen in sources]
         entries = self._arguments
-        entry = entries.get(key)
-        if entry is not None and all(
-            copy is None or _same_bits(copy, source.array)
-            for copy, source in zip(entry.copies, sources, strict=True)
-        ):
-            entries.move_to_end(key)
-            return entry.resource
-        entries.pop(key, None)
-        resource = self._upload(parameter, [source.array for source in sources])
-        copies = [None if frozen else array.tobytes() for array, frozen in sources]
+        if (entry := entries.get(key)) is not None:
+            for position, copy in entry.copies:
+                if not _same_bits(copy, sources[position][0]):
+                    break
+            else:
+                entries.move_to_end(key)
+                return entry.resource
+            del entries[key], entry
+        resource = self._upload(parameter, [array for array, _ in sources])
+        copies = [
+            (position, array.tobytes())
+            for position, (array, frozen) in enumerate(sources)
+            if not frozen and array.size > SAMPLED_WHOLE
+        ]
         watchers: list[object] = [
             weakref.ref(array, lambda _: entries.pop(key, None))
             for array, frozen in sources
@@ -103,7 +105,9 @@ class ParameterCache:
 
 
 def _sample(array: np.ndarray) -> bytes:
-    """A few elements, which tell most different weights apart."""
+    """All of a small array, or a few elements, which tell most different weights apart."""
+    if array.size <= SAMPLED_WHOLE:
+        return array.tobytes()
     return array.flat[:: array.size // 8 + 1].tobytes()
 
 

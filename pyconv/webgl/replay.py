@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator, Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,10 @@ from pyconv.webgl.device import Device, totals
 from pyconv.webgl.parameters import HostArray, recipe_of
 from pyconv.webgl.resources import ShaderProgram, Texture, bands, lost
 
-FLUSH_PASSES = 8  # EXPERIMENT
+# The GPU starts on nothing until it is flushed, and a flush costs as much as a few draws. So one
+# follows each upload, and each quarter of a millisecond of work, counted in multiply-adds.
+FLUSH_COST = 300_000_000
+PASS_COST = 50_000_000
 
 
 class Storage:
@@ -32,7 +36,8 @@ class Storage:
         self.device.recycle(self.texture)
 
 
-class Resident(NamedTuple):
+@dataclass(slots=True)
+class Resident:
     """A tensor on the GPU."""
 
     storage: Storage
@@ -64,7 +69,7 @@ class Binding:
 
     def __init__(self, device: Device, plan: Plan) -> None:
         programs = [device.program(each.kernel) for each in plan.passes]
-        device.gl.flush()  # the driver compiles while the weights are packed
+        device.flush()  # the driver compiles while the weights are packed
         self.index: dict[Buffer | Parameter, int] = dict(plan.homes.items())
         self.resources: list[Any] = [None] * len(plan.slots)
         for end in plan.inputs:
@@ -80,6 +85,7 @@ class Binding:
                 recipe = repr(recipe_of(parameter))  # a string remembers its hash
                 self.arguments.append((self._add(parameter, None), parameter, recipe))
         self.passes = [self._bind(*pair) for pair in zip(plan.passes, programs, strict=True)]
+        self.reads_back = not all(end.resident for end in plan.outputs)
         self.cost = sum(draw.cost for each in self.passes for draw in each.draws)
 
     def _add(self, buffer: Buffer | Parameter, resource: Any) -> int:
@@ -134,7 +140,7 @@ class Run:
         """Put the inputs and the weights in place. The arrays may change afterwards."""
         for index, parameter, recipe in self.binding.arguments:
             sources: list[Any] = [
-                inputs[origin] if isinstance(origin, int) else HostArray(origin, True)
+                inputs[origin] if isinstance(origin, int) else (origin, True)
                 for origin, _ in parameter.sources
             ]
             self.resources[index] = self.device.parameters.of_arguments(parameter, recipe, sources)
@@ -143,17 +149,20 @@ class Run:
             if (resident := residents[position]) is not None:
                 self.resources[index] = resident.storage.texture
             elif (host := inputs[position]) is not None:
-                self.resources[index].write(host.array, view.layout.grid.texture)
+                self.resources[index].write(host[0], view.layout.grid.texture)
                 totals["uploads"] += 1
+                self.device.flush()
+        if self.device.ledger.unchecked:  # now, before another run can use what failed
+            self.device.check()
 
     def draw(self, passes: Sequence[_Pass]) -> Generator[int, None, None]:
         """Issue the draws, pausing with the work done so far after each long stretch."""
-        gl, resources = self.device.gl, self.resources
-        done = paused = issued = 0
+        device, gl, resources = self.device, self.device.gl, self.resources
+        done = paused = 0
         for program, sources, uniforms, target, layers, draws in passes:
             for first_layer, viewport, sizes, block, cost in draws:
                 if done + cost - paused > LONGEST_DRAW and done > paused:
-                    gl.flush()
+                    device.flush()
                     paused = done
                     yield done
                 program.use(sizes)
@@ -165,17 +174,18 @@ class Run:
                 gl.use_viewport(viewport)
                 gl.drawArrays(gl.TRIANGLES, 0, 3)
                 done += cost
+                device.queued += cost
             totals["draws"] += len(draws)
-            issued += 1
-            if issued % FLUSH_PASSES == 0:
-                gl.flush()
+            device.queued += PASS_COST
+            if device.queued > FLUSH_COST:
+                device.flush()
 
     def finish(self) -> Generator[float, None, list[np.ndarray | Resident]]:
         """Draw, and give the outputs. A fraction that repeats asks for a wait for the GPU."""
         device, total = self.device, self.binding.cost * 1.05
         for done in self.draw(self.binding.passes):
             yield done / total
-        if not all(end.resident for end in self.plan.outputs):
+        if self.binding.reads_back:
             yield 0.96
             yield 0.96
         if device.ledger.unchecked:

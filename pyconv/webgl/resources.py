@@ -15,6 +15,8 @@ from pyconv.webgl.bridge import GL, Borrowed, to_js
 _FORMATS = {
     "float32": ("RGBA32F", "RGBA", "FLOAT"),
     "float16": ("RGBA16F", "RGBA", "FLOAT"),
+    "float32x1": ("R32F", "RED", "FLOAT"),
+    "float16x1": ("R16F", "RED", "FLOAT"),
     "int32": ("RGBA32I", "RGBA_INTEGER", "INT"),
 }
 # In one call. Browsers stage each transfer in a buffer of its size; 16 MiB went up and came back
@@ -87,7 +89,7 @@ class Texture:
     def write(self, array: np.ndarray, shape: TextureSpec) -> None:
         """Upload an array's elements in order, as the texels of a texture of `shape`."""
         gl, row = self.gl, 4 * shape.width
-        elements = np.ascontiguousarray(array).reshape(-1)
+        elements = (array if array.flags.aligned else array.copy()).ravel()
         whole = len(elements) // row
         pieces = [(0, elements[: whole * row])] if whole else []
         if len(elements) > whole * row:
