@@ -7,11 +7,12 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import layers, models
-from benchmarks.contenders import ENGINE_TITLES, PYCONV
+from benchmarks.contenders import ENGINE_TITLES
 from benchmarks.peers import PACKAGES, fetch_package, unpack_peers
 from benchmarks.report import render_targets, write_reports
 from benchmarks.results import Results
 from benchmarks.suites import SUITES, Benchmark, Selection
+from benchmarks.targets import find_faults
 from tests.harness import CACHE, ROOT
 
 ENVIRONMENT = """\
@@ -90,8 +91,7 @@ def main() -> int:
         parser.error("nothing matches the selection; --list shows the cases")
     write_reports(results, arguments.out)
     print(f"\n{render_targets(results, measured_only=True)}\n\nThe report is in {arguments.out}")
-    faults = [r for r in results.records if r.engine == PYCONV and r.status != "ok"]
-    return 1 if faults or results.problems else 0
+    return 1 if find_faults(results) or results.problems else 0
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from benchmarks.formats import figure, megabytes, ratio
 from benchmarks.results import Record, Results, speedup
 
 NUMPY_SETTING, DESKTOP_PEER = "numpy", "onnxruntime"
+FLOAT16_NETWORKS = ("ResNet-18", "ESPCN")
 TIME_NOISE = 1.1  # A layer that fills the GPU grows exactly as its work does, give or take this.
 
 # A figure for each case; None where pyconv gave a wrong answer or none.
@@ -42,6 +43,17 @@ class Verdict:
 
 def ours(results: Results, case: str, measure: str, contender: Contender) -> Record | None:
     return results.best(case, measure, [PYCONV], contender.setting)
+
+
+def find_faults(results: Results) -> list[Record]:
+    """pyconv's failures and wrong answers, but for float16's error where no bound is promised."""
+    faults = []
+    for record in results.records:
+        unbounded = record.setting == FLOAT16.setting and record.case not in FLOAT16_NETWORKS
+        allowed = ("ok", "wrong") if unbounded else ("ok",)
+        if record.engine == PYCONV and record.status not in allowed:
+            faults.append(record)
+    return faults
 
 
 def speedups(
@@ -111,11 +123,10 @@ def _networks(results: Results) -> Iterator[Verdict]:
     if not results.software:
         wasm = speedups(results, names, "host", SESSION.setting, [ORT_WASM])
         yield judge("Networks, against onnxruntime-web's wasm", "5× on each", wasm, least=5)
-    pair = ("ResNet-18", "ESPCN")
-    half = speedups(results, pair, "host", FLOAT16.setting, [PYCONV], SESSION.setting)
+    half = speedups(results, FLOAT16_NETWORKS, "host", FLOAT16.setting, [PYCONV], SESSION.setting)
     yield judge("float16, against float32", "1.5×, within 1e-2", half, least=1.5)
     if not results.software:
-        webgpu = speedups(results, pair, "host", FLOAT16.setting, [ORT_WEBGPU])
+        webgpu = speedups(results, FLOAT16_NETWORKS, "host", FLOAT16.setting, [ORT_WEBGPU])
         yield judge("float16, against onnxruntime-web's WebGPU", "reported; the aim is 1×", webgpu)
     cold = speedups(results, ("ResNet-18", "MobileNetV2"), "first", SESSION.setting)
     yield judge("Model bytes to first result, against the best WebGL peer", "2×", cold, least=2)

@@ -12,7 +12,7 @@ from benchmarks.chart import render_chart
 from benchmarks.page.timing import sample_resident
 from benchmarks.report import render_report, write_reports
 from benchmarks.results import Case, Record, Results
-from benchmarks.targets import judge_all
+from benchmarks.targets import find_faults, judge_all
 from benchmarks.workload import Layer, TimeBox
 
 MACHINE = {
@@ -79,6 +79,7 @@ def test_a_case_that_pyconv_gets_wrong_misses_the_target(status):
     found = verdict(results, NETWORKS)
     assert found.met is False
     assert found.measured.endswith("no right answer for net1")
+    assert find_faults(results) == results.records[-1:]
 
 
 def test_rounds_count_by_their_median():

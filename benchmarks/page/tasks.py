@@ -117,7 +117,7 @@ class Page:
             return {
                 **fields,
                 "status": "wrong",
-                "note": f"off by {error:.2g} of the largest output",
+                "note": f"off by {error:.3g} of the largest output",
             }
         return {**fields, "error": error}
 
