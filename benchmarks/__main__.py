@@ -11,7 +11,7 @@ from benchmarks.contenders import ENGINE_TITLES
 from benchmarks.peers import PACKAGES, fetch_package, unpack_peers
 from benchmarks.report import render_targets, write_reports
 from benchmarks.results import Results
-from benchmarks.suites import SUITES, Benchmark, Selection
+from benchmarks.suites import SUITES, VOLUME, Benchmark, Selection
 from benchmarks.targets import find_faults
 from tests.harness import CACHE, ROOT
 
@@ -57,7 +57,7 @@ def build_parser() -> argparse.ArgumentParser:
 def list_cases(seed: int) -> None:
     for layer in (*layers.FIXED, *layers.draw_layers(seed), layers.GROWTH_BASE, *layers.GROWN):
         print(f"{layer.name:<21}{layer.describe()}")
-    print(*models.NETWORKS, sep="\n")
+    print(*models.NETWORKS, VOLUME, "desktop-NAME, for each dense layer above", sep="\n")
 
 
 def measure(arguments: argparse.Namespace) -> Results:

@@ -69,6 +69,10 @@ ORT_WEBGL_SETTINGS = (
 )
 WEBGPU = Contender(ORT_WEBGPU, "default", {"provider": "webgpu"})
 
+# These two run outside the browser.
+NUMPY = Contender(PYCONV, "numpy")
+DESKTOP_ORT = Contender("onnxruntime", "default")
+
 
 def wasm_settings(cores: int) -> list[Contender]:
     """onnxruntime-web's wasm on four threads, the most that it takes unasked, and on every core."""

@@ -17,7 +17,7 @@ from benchmarks.contenders import (
 )
 from benchmarks.formats import MISSING, figure, megabytes, milliseconds, ratio, table
 from benchmarks.results import Results, speedup
-from benchmarks.targets import DESKTOP_PEER, judge_all, ours
+from benchmarks.targets import judge_all, ours
 
 SHORT_TITLES = {
     TFJS: "TF.js",
@@ -25,6 +25,7 @@ SHORT_TITLES = {
     ORT_WASM: "ORT wasm",
     ORT_WEBGPU: "ORT WebGPU",
 }
+DESKTOP_PEER = contenders.DESKTOP_ORT.engine
 OUTCOMES = {True: "met", False: "**missed**", None: MISSING}
 METHOD = """\
 - Each engine and setting has its own process of one Chromium build, and is timed while the others
@@ -43,7 +44,8 @@ METHOD = """\
   ORT WebGL has no resident mode, so its queue is a model that holds the layer several times, and a
   model that holds it once is subtracted.
 - A first result starts from the model's bytes in a fresh browser, with the driver's shader cache
-  off, after the engine has loaded and run one tiny layer."""
+  off, after the engine has loaded and run one tiny layer.
+- The desktop rows run outside the browser, on one input, with both libraries on all cores."""
 
 
 def write_reports(results: Results, folder: Path) -> None:
@@ -214,7 +216,8 @@ def _desktop(results: Results) -> str:
     rows = []
     for name in results.names("desktop", "host"):
         own, peer = (results.best(name, "host", [engine]) for engine in (PYCONV, DESKTOP_PEER))
-        rows.append([name, milliseconds(own), milliseconds(peer), ratio(speedup(own, peer))])
+        times = [milliseconds(own), milliseconds(peer), ratio(speedup(own, peer))]
+        rows.append([results.cases[name].description, *times])
     return _table(["Layer", "pyconv", DESKTOP_PEER, "Ratio"], rows)
 
 

@@ -10,10 +10,10 @@ from concurrent.futures import wait
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks import contenders, layers, models
+from benchmarks import contenders, desktop, layers, models
 from benchmarks.arena import Arena, Plan, count_cores
 from benchmarks.cases import Material
-from benchmarks.contenders import FUNCTION, ORT_WASM, SESSION, Contender
+from benchmarks.contenders import DESKTOP_ORT, FUNCTION, NUMPY, ORT_WASM, SESSION, Contender
 from benchmarks.peers import PACKAGES
 from benchmarks.pool import EngineError, Tab
 from benchmarks.report import summarise_case, write_reports
@@ -106,6 +106,7 @@ class Benchmark:
             (self.run_networks, {"networks", "cold"}),
             (self.run_volume, {"volume"}),
             (self.run_profile, {"profile"}),
+            (self.run_desktop, {"desktop"}),
         )
         try:
             for stage, suites in stages:
@@ -234,6 +235,21 @@ class Benchmark:
                 except EngineError as error:
                     self.add_problem(f"the profile of {name}: {error}")
                 self.arena.free([SESSION])
+
+    def run_desktop(self) -> None:
+        if not self.selection.wants_contender(NUMPY):
+            return
+        wait(self.arena.stop())
+        for layer in layers.FIXED:
+            name = f"desktop-{layer.name}"
+            if layer.groups > 1 or layer.transposed or not self.selection.wants_case(name):
+                continue
+            (timing,) = desktop.measure([layer])
+            self.results.cases[name] = Case("desktop", layer.describe(), layer.flops)
+            for contender, ms in ((NUMPY, timing.pyconv_ms), (DESKTOP_ORT, timing.onnxruntime_ms)):
+                engine, setting = contender.engine, contender.setting
+                self.add_record(Record(name, "host", engine, setting, "ok", ms, desktop.REPEATS))
+            self.log(summarise_case(self.results, name))
 
     def select(self, name: str, plan: Plan) -> Plan:
         if not self.selection.wants_case(name):

@@ -23,7 +23,6 @@ from benchmarks.contenders import (
 from benchmarks.formats import figure, megabytes, ratio
 from benchmarks.results import Record, Results, speedup
 
-NUMPY_SETTING, DESKTOP_PEER = "numpy", "onnxruntime"
 FLOAT16_NETWORKS = ("ResNet-18", "ESPCN")
 TIME_NOISE = 1.1  # A layer that fills the GPU grows exactly as its work does, give or take this.
 
@@ -226,7 +225,9 @@ def _volume(results: Results) -> Iterator[Verdict]:
 
 def _desktop(results: Results) -> Iterator[Verdict]:
     names = results.names("desktop", "host")
-    gains = speedups(results, names, "host", NUMPY_SETTING, [DESKTOP_PEER])
+    gains = speedups(
+        results, names, "host", contenders.NUMPY.setting, [contenders.DESKTOP_ORT.engine]
+    )
     what = "numpy back end on a desktop, dense layers, against onnxruntime"
     yield judge(what, "0.5× on each", gains, least=0.5)
 
