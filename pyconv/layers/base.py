@@ -287,4 +287,6 @@ class Layer(ABC):
 
 def _choose(name: str, value: Any, choices: tuple[str, ...]) -> str:
     """Check a named choice. Keras ignores its case."""
-    return check_choice(name, value.lower() if isinstance(value, str) else value, choices)
+    if isinstance(value, str) and value.lower() in choices:
+        return value.lower()
+    return check_choice(name, value, choices)

@@ -75,7 +75,7 @@ def _mix(matrices, x):
     """Multiply the channels of each group by that group's matrix."""
     grouped = x.reshape(len(x), len(matrices), matrices.shape[2], -1)
     with np.errstate(invalid="ignore"):
-        return np.einsum("gmc,ngcp->ngmp", matrices, grouped).reshape(len(x), -1, *x.shape[2:])
+        return (matrices.copy() @ grouped).reshape(len(x), -1, *x.shape[2:])
 
 
 def _add_bias(result, bias):

@@ -45,9 +45,11 @@ def test_the_name_of_the_renderer_stays_text():
 
 
 def test_im2col_skips_the_patch_matrix_of_a_pointwise_kernel(browser):
-    def count_draws(kernel):
+    def name_kernels(kernel):
         x, weight = np.ones((1, 8, 6, 6)), np.ones((8, 8, kernel, kernel))
         steps = pyconv.explain(x, weight, algorithm="im2col", backend="webgl")
-        return sum(step.kind == "draw" for step in steps)
+        return " ".join(step.kernel for step in steps)
 
-    assert 0 < browser.call(count_draws, 1) < browser.call(count_draws, 3)
+    pointwise, wider = browser.call(name_kernels, 1), browser.call(name_kernels, 3)
+    assert "im2col" in wider and "im2col" not in pointwise
+    assert "matmul" in wider and "matmul" in pointwise
