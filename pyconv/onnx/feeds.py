@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,9 @@ def _list(ports: list[NodeArg]) -> str:
 
 
 def _check_input(port: NodeArg, value: Any) -> Any:
+    if port.sequence:
+        item_port = replace(port, sequence=False, ranked=False)
+        return [np.asarray(_check_input(item_port, item)) for item in value]
     what, dtype = f"the input {port.name!r}", working_dtype(port.element)
     if dtype == np.float32:
         x = as_operand(what, value)
@@ -74,10 +78,12 @@ def _convert(what: str, x: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
 def blank_feed(model: Model, shapes: Mapping[str, Any] | None) -> dict[str, Any]:
     """A feed with zeros where `shapes` has a tuple, or for every input if it is None."""
     if shapes is None:
-        shapes = {port.name: _usual_shape(port) for port in model.inputs}
+        shapes = {port.name: [] if port.sequence else _usual_shape(port) for port in model.inputs}
     if not isinstance(shapes, Mapping):
         return shapes  # for check_feed to refuse
-    dtypes = {port.name: working_dtype(port.element) for port in model.inputs}
+    dtypes = {
+        port.name: working_dtype(port.element) for port in (*model.inputs, *model.overridable)
+    }
     return {
         name: np.broadcast_to(np.zeros((), dtypes.get(name)), x) if isinstance(x, tuple) else x
         for name, x in shapes.items()

@@ -34,7 +34,9 @@ class NodeArg:
     @property
     def fixed(self) -> bool:
         """Whether every size is declared."""
-        return self.ranked and all(isinstance(size, int) for size in self.shape)
+        return (
+            self.ranked and not self.sequence and all(isinstance(size, int) for size in self.shape)
+        )
 
     def __repr__(self) -> str:
         return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self.shape})"

@@ -56,8 +56,8 @@ def _parse_model(data: bytes) -> Any:
         message = parse("Model", data)
         if not message.HasField("graph"):
             raise ModelError("it holds no graph, so it is truncated or not an ONNX file")
-        if not message.opsets:
-            raise ModelError("it names no opset, so it is truncated or older than opset 7")
+        if not _opset(message.opsets, 0):
+            raise ModelError("it names no standard opset, so it is truncated or very old")
         return message
     except ModelError:
         start = data[:200].removeprefix(b"\xef\xbb\xbf").lstrip()
@@ -97,7 +97,7 @@ class _Reader:
 
     def read(self) -> Model:
         message, graph = self.message, self.message.graph
-        opset = _opset(message.opsets, OPSETS[-1])
+        opset = _opset(message.opsets, 0)
         if opset not in OPSETS:
             self.object(f"opset {opset} is not supported, only {OPSETS[0]} to {OPSETS[-1]}")
         ports = [self.read_port(port, is_input=True) for port in graph.inputs]
@@ -127,7 +127,7 @@ class _Reader:
     def read_port(self, port: Any, *, is_input: bool) -> NodeArg:
         name, kind = text(port.name), port.type
         place = f"the {'input' if is_input else 'output'} {name!r}"
-        for other in ("map", "sparse", "optional", *["sequence"] * is_input):
+        for other in ("map", "sparse", "optional"):
             if kind.HasField(other):
                 self.object(f"{other} types are not supported", place)
                 return NodeArg(name, [], 0)

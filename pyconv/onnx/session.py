@@ -179,7 +179,7 @@ class InferenceSession:
             if not stage.rest.nodes:
                 break
             stage, done = self._next_stage(stage, variables), goal
-        self._last_shapes = {port.name: feed[port.name].shape for port in self._model.inputs}
+        self._last_shapes = {name: getattr(x, "shape", x) for name, x in feed.items()}
         scope = stage.rest.constants | variables
         # An array straight from the graph needs no copy, the first time that it is handed over.
         sources = {} if stage.host else {name: source for name, source, _ in stage.exports}

@@ -22,7 +22,7 @@ def as_constant(value):
 
 def build_proto(text, opset=21, **constants):
     """The model of `(inputs) => (outputs) { nodes }`, perhaps followed by functions."""
-    header = f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]>'
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "local": 1, "com.microsoft": 1]>'
     model = parser.parse_model(f"{header} small {text}")
     for name, value in constants.items():
         model.graph.initializer.append(numpy_helper.from_array(as_constant(value), name))

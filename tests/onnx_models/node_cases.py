@@ -69,6 +69,8 @@ def collect():
         graph = test.model.graph
         if not all(name in known and not known[name].random for name in _operators(graph)):
             continue
+        for opset in test.model.opset_import:  # Not, which has never changed, comes at opset 1
+            opset.version = max(opset.version, 7)
         inputs, outputs = test.data_sets[0]
         single = len(graph.node) == 1 and "_expanded" not in test.name
         operator = graph.node[0].op_type if single else ""
@@ -144,4 +146,6 @@ def passing(operator):
 def is_float32(case):
     """Whether a case takes or gives float32, and has no empty input."""
     arrays = [*case.feed.values(), *case.expected]
+    if any(isinstance(x, list) for x in arrays):
+        return False
     return any(x.dtype == np.float32 for x in arrays) and all(x.size for x in case.feed.values())

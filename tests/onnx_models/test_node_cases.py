@@ -8,7 +8,7 @@ from pyconv.onnx.operators import all_operators
 from tests.harness import ROOT
 from tests.onnx_models import node_cases, operator_table
 
-OPERATORS = [name for name, operator in all_operators().items() if not operator.random]
+OPERATORS = [name for name, each in all_operators().items() if not each.random and "." not in name]
 
 # These need no draw, or have no case that could draw: theirs are float64, integers or branches.
 NO_DRAWS = {
@@ -73,7 +73,7 @@ def test_functions_spelled_out_in_other_operators(run):
 
 
 def test_only_what_the_manual_lists_is_refused():
-    listed = r"tensors are not|(sequence|optional) types|training_mode|opset|at most 3 integers"
+    listed = r"tensors are not|optional types|training_mode|opset|at most 3 integers"
     _, refused = node_cases.collect()
     assert [case.name for case, error in refused if not re.search(listed, error)] == []
 

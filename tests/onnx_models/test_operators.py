@@ -4,6 +4,7 @@ import itertools
 import random
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import pyconv
@@ -254,3 +255,71 @@ def test_grid_sample_far_outside_the_image():
         feed = {"x": normal(2, 3, 5, 4)}
         outputs = pyconv.InferenceSession(model).run(None, feed)
         assert_agree(outputs, oracle(model, feed), note=attributes)
+
+
+FLOATS = {
+    "FusedConv": '<activation="Clip", activation_params=[-1.0, 2.0], pads=[1,1,1,1]>(x, w, b, x)',
+    "FusedGemm": '<activation="LeakyRelu", activation_alpha=0.3, transB=1>(rows, matrix, b)',
+    "Gelu": "(x)",
+    "BiasGelu": "(x, b)",
+    "QuickGelu": "(x)",
+    "DequantizeLinear": "(q, s, z)",
+}
+BYTES = {
+    "QuantizeLinear": "(x, t, z)",
+    "QLinearAdd": "(q, s, z, q, t, z, s, z)",
+    "QLinearMul": "(q, s, z, q, t, z, s, z)",
+    "QLinearSigmoid": '(q, s, z, fine, "")',
+    "QLinearLeakyRelu": "<alpha=0.3>(q, s, z, t, z)",
+    "QLinearGlobalAveragePool": "(q, s, z, fine, z)",
+    "QLinearAveragePool": "<kernel_shape=[3,3], pads=[1,1,1,1]>(q, s, z, t, z)",
+    "QLinearConcat": "<axis=1>(t, z, q, s, z, q, t, z)",
+    "QGemm": "<transB=1, alpha=0.7>(q_rows, s, z, q_matrix, steps, zeros, q_bias, s, z)",
+}
+
+
+@pytest.mark.parametrize("name", FLOATS | BYTES)
+def test_onnxruntimes_own_operators(run, name):
+    model = build(
+        f"""(float[] x) => ({"uint8" if name in BYTES else "float"}[] y) {{
+        q = QuantizeLinear(x, s, z) rows = Flatten<axis=3>(x) q_rows = Flatten<axis=3>(q)
+        y = com.microsoft.{name}{(FLOATS | BYTES)[name]} }}""",
+        **{"w": normal(4, 4, 3, 3), "b": normal(4), "matrix": normal(4, 4)},
+        **{"s": 0.0473, "t": 0.0319, "fine": 0.00713, "z": np.uint8(120)},
+        **{"q_matrix": (20 * normal(4, 4)).astype("i1"), "q_bias": (500 * normal(4)).astype("i4")},
+        **{"steps": [0.011, 0.017, 0.023, 0.029], "zeros": np.zeros(4, "i1")},
+    )
+    feed = {"x": normal(1, 4, 4, 4)}
+    assert_agree(run(infer, model, feed)[0], oracle(model, feed))
+
+
+def test_nearest_ties_go_where_onnxruntime_sends_them():
+    for rounding in ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"):
+        node = f'y = Resize<nearest_mode="{rounding}">(x, "", "", sizes)'
+        model = build(f"(float[] x, int64[1] sizes) => (float[] y) {{ {node} }}")
+        ours, theirs = pyconv.InferenceSession(model), onnxruntime.InferenceSession(model)
+        for size, length in itertools.product(range(2, 40, 2), range(1, 60, 3)):
+            feed = {"x": np.arange(size, dtype=np.float32), "sizes": np.array([length])}
+            assert ours.run(None, feed)[0].tolist() == theirs.run(None, feed)[0].tolist()
+
+
+def test_sequences(run):
+    model = build(
+        """(float[] x) => (float[] y, float[] z, int64 count) {
+        a = Tanh(x)
+        parts = SplitToSequence<axis=1, keepdims=0>(a)
+        fewer = SequenceErase(parts, one)
+        last = SequenceAt(fewer, back)
+        none = SequenceEmpty()
+        single = SequenceInsert(none, last)
+        pair = SequenceConstruct(last, last)
+        z = ConcatFromSequence<axis=-1>(pair)
+        count = SequenceLength(single)
+        stacked = ConcatFromSequence<axis=1, new_axis=1>(fewer)
+        y = Conv(stacked, w) }""",
+        one=1,
+        back=-1,
+        w=normal(2, 3, 2),
+    )
+    feed = {"x": normal(2, 4, 5)}
+    assert_agree(run(infer, model, feed)[0], oracle(model, feed))

@@ -9,7 +9,7 @@ from pyconv.onnx.operators.registry import OPERATORS, Operator
 # Imported in this order, and only as far as a model needs: a browser compiles what it imports.
 _MODULES = (
     *("windows", "arithmetic", "movement", "reduction", "normalization", "resize", "creation"),
-    *("indexing", "quantization", "detection", "control", "recurrent", "signal"),
+    *("indexing", "quantization", "detection", "control", "recurrent", "signal", "microsoft"),
 )
 
 

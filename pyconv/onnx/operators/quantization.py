@@ -20,21 +20,21 @@ def _spread(parameter: Operand, x: Operand, axis: int, block_size: int = 0) -> O
     return along(parameter, axis, x.ndim)
 
 
-def _centre(x: Operand, zero: Operand, dtype: Any, axis: int = 1, block_size: int = 0) -> Operand:
+def centre(x: Operand, zero: Operand, dtype: Any, axis: int = 1, block_size: int = 0) -> Operand:
     """`x - zero` as floats."""
     if zero is None or not (is_symbolic(zero) or zero.any()):
         return x.astype(dtype)
     return x.astype(dtype) - _spread(zero, x, axis, block_size).astype(dtype)
 
 
-def _saturate(x: Operand, zero: Operand, dtype: Any) -> Operand:
+def round_into(x: Operand, zero: Operand, dtype: Any) -> Operand:
     """`round(x) + zero` within an integer type."""
     limits = np.iinfo(dtype)
     shifted = np.rint(x) if zero is None else np.rint(x) + zero.astype(x.dtype)
     return activate(shifted, "clip", float(limits.min), float(limits.max)).astype(dtype)
 
 
-@operator("QuantizeLinear", gpu=True)
+@operator("QuantizeLinear", "com.microsoft.QuantizeLinear", gpu=True)
 def quantize(
     x: Operand,
     scale: Operand,
@@ -48,10 +48,10 @@ def quantize(
 ) -> Operand:
     dtype = working_dtype(output_dtype or 2) if zero is None else zero.dtype
     zero = None if zero is None else _spread(zero, x, axis, block_size)
-    return _saturate(x.astype(scale.dtype) / _spread(scale, x, axis, block_size), zero, dtype)
+    return round_into(x.astype(scale.dtype) / _spread(scale, x, axis, block_size), zero, dtype)
 
 
-@operator("DequantizeLinear", gpu=True)
+@operator("DequantizeLinear", "com.microsoft.DequantizeLinear", gpu=True)
 def dequantize(
     x: Operand,
     scale: Operand,
@@ -61,15 +61,15 @@ def dequantize(
     block_size: int = 0,
     output_dtype: Literal[0, 1, 10] = 0,
 ) -> Operand:
-    return _centre(x, zero, scale.dtype, axis, block_size) * _spread(scale, x, axis, block_size)
+    return centre(x, zero, scale.dtype, axis, block_size) * _spread(scale, x, axis, block_size)
 
 
 @operator("DynamicQuantizeLinear", outputs=3)
 def quantize_dynamically(x: Operand) -> Operand:
     low, high = x.min(initial=0), x.max(initial=0)
     scale = np.asarray((high - low) / np.float32(255) if high > low else 1, np.float32)
-    zero = _saturate(np.asarray(-low / scale), None, np.uint8)
-    return _saturate(x / scale, zero, np.uint8), scale, zero
+    zero = round_into(np.asarray(-low / scale), None, np.uint8)
+    return round_into(x / scale, zero, np.uint8), scale, zero
 
 
 @operator("ConvInteger")
@@ -87,8 +87,8 @@ def conv_integer(
     strides: Sizes = (),
 ) -> Operand:
     return conv(
-        _centre(x, x_zero, np.float64),
-        _centre(weight, weight_zero, np.float64, axis=0),
+        centre(x, x_zero, np.float64),
+        centre(weight, weight_zero, np.float64, axis=0),
         auto_pad=auto_pad,
         dilations=dilations,
         group=group,
@@ -118,8 +118,8 @@ def quantized_conv(
     strides: Sizes = (),
 ) -> Operand:
     sums = conv(
-        _centre(x, x_zero, np.float32),
-        _centre(weight, weight_zero, np.float32, axis=0),
+        centre(x, x_zero, np.float32),
+        centre(weight, weight_zero, np.float32, axis=0),
         None if bias is None else bias.astype(np.float32),
         auto_pad=auto_pad,
         dilations=dilations,
@@ -129,7 +129,7 @@ def quantized_conv(
         strides=strides,
     )
     scale = _spread(x_scale * weight_scale / y_scale, sums, 1)
-    return _saturate(sums * scale, y_zero.reshape(()), y_zero.dtype)
+    return round_into(sums * scale, y_zero.reshape(()), y_zero.dtype)
 
 
 def _per_row(parameter: Operand) -> Operand:
@@ -156,4 +156,4 @@ def quantized_matmul(
     y_zero: Operand,
 ) -> Operand:
     sums = matmul_integer(a, b, a_zero, b_zero).astype(np.float32)
-    return _saturate(sums * (_per_row(a_scale) * b_scale / y_scale), y_zero, y_zero.dtype)
+    return round_into(sums * (_per_row(a_scale) * b_scale / y_scale), y_zero, y_zero.dtype)

@@ -12,9 +12,10 @@ from pyconv.core.operations import Resample, Taps
 from pyconv.onnx.operators.registry import Either, Flag, Integers, operator
 from pyconv.onnx.symbols import Operand, checked, compute, integers, positive_axes
 
+_TIE = 1e-6  # a coordinate this near to a half is a tie, as in onnxruntime
 _ROUNDING: dict[str, Any] = {
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "round_prefer_floor": lambda x: np.ceil(x.astype(np.float64) - 0.5 - _TIE),
+    "round_prefer_ceil": lambda x: np.floor(x.astype(np.float64) + 0.5 + _TIE),
     "floor": np.floor,
     "ceil": np.ceil,
 }
