@@ -53,6 +53,7 @@ class Material:
             return replace(self.data, parameters=parameters)
         workload = replace(self.data, model=self.model_bytes)
         if contender.engine == ORT_WEBGL and self.layer and self.repeats:
-            repeated = models.build_layer(self.layer, self.repeats).SerializeToString()
-            return replace(workload, repeated_model=repeated, repeats=self.repeats)
+            queues = [models.build_queue(self.layer, count) for count in (1, self.repeats)]
+            queue_models = tuple(queue.SerializeToString() for queue in queues)
+            return replace(workload, queue_models=queue_models, repeats=self.repeats)
         return workload

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
 from benchmarks.workload import Layer, Shape
@@ -40,9 +41,9 @@ class Builder:
         self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return name
 
-    def constant(self, value: np.ndarray | float) -> str:
+    def constant(self, value: ArrayLike, dtype: DTypeLike = np.float32) -> str:
         name = f"constant_{len(self.initializers)}"
-        self.initializers.append(numpy_helper.from_array(np.asarray(value, np.float32), name))
+        self.initializers.append(numpy_helper.from_array(np.asarray(value, dtype), name))
         return name
 
     def parameters(self, shape: Shape, filters: int, gain: float = 2.0) -> tuple[str, str]:
@@ -89,8 +90,22 @@ class Builder:
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
 
 
-def build_layer(layer: Layer, repeats: int = 1) -> onnx.ModelProto:
-    """The layer, applied `repeats` times to one input. Only the last result is an output."""
+def build_layer(layer: Layer) -> onnx.ModelProto:
+    return _repeat_layer(layer, 1).finish(layer.shape, layer.output_shape)
+
+
+def build_queue(layer: Layer, repeats: int) -> onnx.ModelProto:
+    """The layer, applied `repeats` times to one input, with next to nothing to read back.
+
+    The output is the first row of the last result's first item.
+    """
+    builder = _repeat_layer(layer, repeats)
+    starts, ends, axes = (builder.constant(pair, np.int64) for pair in ([0, 0], [1, 1], [0, 2]))
+    builder.node("Slice", builder.nodes[-1].output[0], starts, ends, axes)
+    return builder.finish(layer.shape, (1, layer.filters, 1, *layer.output_shape[3:]))
+
+
+def _repeat_layer(layer: Layer, repeats: int) -> Builder:
     builder = Builder()
     parameters = builder.parameters(layer.weight_shape, layer.filters)
     before, after = zip(*layer.padding, strict=True)
@@ -106,7 +121,7 @@ def build_layer(layer: Layer, repeats: int = 1) -> onnx.ModelProto:
             group=layer.groups,
         )
         builder.node("Relu", result)
-    return builder.finish(layer.shape, layer.output_shape)
+    return builder
 
 
 def build_resnet18() -> onnx.ModelProto:

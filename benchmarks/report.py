@@ -42,7 +42,7 @@ METHOD = """\
   threads and all cores, and on WebGPU its JSPI build, where the adapter is real.
 - A resident time is what one more call adds to a queue of calls that ends in a wait for the GPU.
   ORT WebGL has no resident mode, so its queue is a model that holds the layer several times, and a
-  model that holds it once is subtracted.
+  model that holds it once is subtracted; both read back only one row.
 - A first result starts from the model's bytes in a fresh browser, with the driver's shader cache
   off, after the engine has loaded and run one tiny layer.
 - The desktop rows run outside the browser, on one input, with both libraries on all cores."""

@@ -173,8 +173,7 @@ class Benchmark:
         if not plan:
             return
         self.arena.start(plan)
-        heavy = layer.flops > 500_000_000 or layer.elements > 2_000_000
-        repeats = 3 if self.results.software else 5 if heavy else 13
+        repeats = 3 if self.results.software else _queue_length(layer)
         if not any("resident" in measures for measures in plan.values()):
             repeats = 0
         material = Material(models.build_layer(layer), self.cores, layer, repeats)
@@ -274,6 +273,11 @@ class Benchmark:
 
     def log(self, text: str) -> None:
         print(f"[{time.monotonic() - self.started:3.0f} s] {text}", flush=True)
+
+
+def _queue_length(layer: Layer) -> int:
+    """Copies of a layer that busy onnxruntime-web for tens of milliseconds. Each holds memory."""
+    return 1 + max(4, min(48, 2_500_000_000 // layer.flops, 40_000_000 // layer.elements))
 
 
 def _matches(names: Iterable[str], patterns: list[str]) -> bool:

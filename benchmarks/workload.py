@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 Shape = tuple[int, ...]
+FIRST_ROW = np.s_[:1, :, :1]
 
 
 @dataclass(frozen=True)
@@ -91,8 +92,9 @@ class Layer:
 class Workload:
     """One case in the form that one engine needs, with two inputs and onnxruntime's outputs.
 
-    Arrays are channels-first. `expected` may stop after the first input. `repeated_model` holds
-    the layer `repeats` times; `steps` and `weights` are the model in TensorFlow.js's terms.
+    Arrays are channels-first. `expected` may stop after the first input. `queue_models` hold
+    the layer once and `repeats` times, and give only `FIRST_ROW` of the output. `steps` and
+    `weights` are the model in TensorFlow.js's terms.
     """
 
     inputs: list[np.ndarray]
@@ -100,7 +102,7 @@ class Workload:
     model: bytes = b""
     layer: Layer | None = None
     parameters: tuple[np.ndarray, ...] = ()
-    repeated_model: bytes = b""
+    queue_models: tuple[bytes, ...] = ()
     repeats: int = 0
     steps: list[dict[str, Any]] = field(default_factory=list)
     weights: bytes = b""

@@ -18,8 +18,8 @@ export async function load({ provider, pack, threads }) {
 export const isLost = () => ort.env.webgl.context?.gl?.isContextLost() ?? false;
 
 export class Runner {
-  constructor({ provider }, { inputs, shape, model, repeatedModel }) {
-    Object.assign(this, { provider, inputs, shape, model, repeatedModel });
+  constructor({ provider }, { inputs, shape, model, queueModels }) {
+    Object.assign(this, { provider, inputs, shape, model, queueModels });
   }
 
   open(model, options) {
@@ -51,13 +51,14 @@ export class Runner {
   async resident(index, count) {
     if (this.provider === "webgpu") return this.timeOnBuffers(index, count);
     // WebGL always takes and gives host arrays. It runs every node of a model, used or not, so a
-    // model that repeats the layer has the same transfers and `count` times the work.
-    this.second ??= await this.open(this.repeatedModel);
-    return this.timeOnHost(count > 1 ? this.second : this.session, index);
+    // model that repeats the layer has the same transfers and `count` times the work. Both models
+    // give one row, since the time of a whole readback varies by more than a layer takes.
+    this.queues ??= [await this.open(this.queueModels[0]), await this.open(this.queueModels[1])];
+    return this.timeOnHost(this.queues[count > 1 ? 1 : 0], index);
   }
 
   async timeOnBuffers(index, count) {
-    this.second ??= await this.open(this.model, { preferredOutputLocation: "gpu-buffer" });
+    this.buffered ??= await this.open(this.model, { preferredOutputLocation: "gpu-buffer" });
     const device = await ort.env.webgpu.device;
     this.tensors ??= this.inputs.map((input) => {
       const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
@@ -68,7 +69,7 @@ export class Runner {
     const start = performance.now();
     for (let left = count - 1; left >= 0; left--) {
       this.result?.dispose();
-      await this.run(this.second, this.tensors[(index + left) % 2]);
+      await this.run(this.buffered, this.tensors[(index + left) % 2]);
     }
     await device.queue.onSubmittedWorkDone();
     return performance.now() - start;
@@ -81,7 +82,8 @@ export class Runner {
   async close() {
     this.result?.dispose();
     for (const tensor of this.tensors ?? []) tensor.gpuBuffer.destroy();
-    await this.session?.release();
-    await this.second?.release();
+    for (const session of [this.session, this.buffered, ...(this.queues ?? [])]) {
+      await session?.release();
+    }
   }
 }

@@ -17,7 +17,7 @@ from pyodide.ffi import to_js
 
 import pyconv
 from benchmarks.contenders import ORT_WEBGL, TFJS, Contender
-from benchmarks.workload import Workload
+from benchmarks.workload import Shape, Workload
 
 
 class Runner(Protocol):
@@ -35,8 +35,8 @@ class Runner(Protocol):
     async def resident(self, index: int, count: int) -> float:
         """Run `count` times on the GPU, changing inputs to end at `index`, and wait for it."""
 
-    async def output(self) -> np.ndarray:
-        """The last result, channels first."""
+    async def output(self, shape: Shape) -> np.ndarray:
+        """The last result, channels first. A peer's flat result is given `shape`."""
 
     async def close(self) -> None:
         """Free what the workload holds."""
@@ -80,7 +80,7 @@ class PyconvRunner:
         pyconv.synchronize()
         return milliseconds_since(start)
 
-    async def output(self) -> np.ndarray:
+    async def output(self, shape: Shape) -> np.ndarray:
         result = np.asarray(self.result)
         return np.moveaxis(result, -1, 1) if self.channels_last else result
 
@@ -134,12 +134,11 @@ class PeerRunner:
         self.channels_last = contender.engine == TFJS
         self.reads: tuple[str, ...] = ("sync", "async") if self.channels_last else ("async",)
         self.fixed_count = workload.repeats if contender.engine == ORT_WEBGL else None
-        self.output_shape = workload.expected[0].shape
         inputs = [channels_last(x) if self.channels_last else x for x in workload.inputs]
         data = to_object({"shape": inputs[0].shape, "steps": workload.steps})
         data.inputs = to_js([x.ravel() for x in inputs])
         data.model = to_js(workload.model)
-        data.repeatedModel = to_js(workload.repeated_model)
+        data.queueModels = to_js(workload.queue_models)
         data.weights = to_js(workload.weights)
         self.runner = module.Runner.new(to_object(contender.options), data)
 
@@ -152,11 +151,11 @@ class PeerRunner:
     async def resident(self, index: int, count: int) -> float:
         return float(await self.runner.resident(index, count))
 
-    async def output(self) -> np.ndarray:
+    async def output(self, shape: Shape) -> np.ndarray:
         values = np.frombuffer((await self.runner.output()).to_bytes(), np.float32)
         if not self.channels_last:
-            return values.reshape(self.output_shape)
-        batch, channels, *sizes = self.output_shape
+            return values.reshape(shape)
+        batch, channels, *sizes = shape
         return np.moveaxis(values.reshape(batch, *sizes, channels), -1, 1)
 
     async def close(self) -> None:

@@ -14,7 +14,7 @@ import pyconv
 from benchmarks.contenders import PYCONV, Contender
 from benchmarks.page.runners import PeerRunner, PyconvRunner, Runner, load_peer, milliseconds_since
 from benchmarks.page.timing import Timing, sample_median, sample_resident
-from benchmarks.workload import TimeBox, Workload
+from benchmarks.workload import FIRST_ROW, TimeBox, Workload
 
 Fields = dict[str, Any]
 
@@ -51,7 +51,8 @@ class Page:
 
     async def warm_resident(self) -> None:
         """Upload and compile whatever resident calls need."""
-        await self.runner.resident(0, self.runner.fixed_count or 2)
+        for count in (1, self.runner.fixed_count or 2):
+            await self.runner.resident(0, count)
 
     async def host(self, box: TimeBox) -> Fields:
         """Time host array to host array, by the engine's fastest way to read that is right."""
@@ -68,7 +69,7 @@ class Page:
         timing = await sample_resident(self.runner.resident, box, self.runner.fixed_count)
         if timing.ms <= 0:
             return {"status": "failed", "note": "the layer's time is below the noise"}
-        return await self._checked(timing)
+        return await self._checked(timing, FIRST_ROW if self.runner.fixed_count else ...)
 
     async def overhead(self, box: TimeBox) -> Fields:
         """Time the queueing of a cached `conv` with numpy weights, WebGL's own calls included."""
@@ -102,14 +103,15 @@ class Page:
         gc.collect()
         return self.peer is None or not self.peer.isLost()
 
-    async def _checked(self, timing: Timing) -> Fields:
+    async def _checked(self, timing: Timing, part: Any = ...) -> Fields:
         """The timing's fields, marked wrong unless the last output matches onnxruntime's."""
         fields: Fields = {"status": "ok", "ms": timing.ms, "samples": timing.samples}
         if self.peer is None:
             fields["peak_bytes"] = pyconv.device_info()["peak_bytes"]
         if timing.last_index >= len(self.workload.expected):
             return fields
-        expected, output = self.workload.expected[timing.last_index], await self.runner.output()
+        expected = self.workload.expected[timing.last_index][part]
+        output = await self.runner.output(expected.shape)
         if output.shape != expected.shape:
             return {**fields, "status": "wrong", "note": f"the output has shape {output.shape}"}
         error = float(np.abs(output - expected).max() / np.abs(expected).max())
