@@ -83,7 +83,7 @@ def read_labels(file: File, count: int) -> list[str]:
         text = file.data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise FileError(file, "is not UTF-8 text; save it again as UTF-8") from error
-    lines = [line.strip() for line in io.StringIO(text, newline=None)]
+    lines = [" ".join(line.split()) for line in io.StringIO(text, newline=None)]
     labels = [line for line in lines if line]
     if len(labels) != count:
         raise FileError(

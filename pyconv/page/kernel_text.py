@@ -15,6 +15,7 @@ LARGEST_VALUE = float(np.finfo(np.float32).max)
 
 _DECIMAL = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?"
 _NUMBER = rf"{_DECIMAL}(?:/{_DECIMAL})?"
+_GROUPED = r"[+-]?[1-9]\d?\d?{}\d\d\d"  # with a mark that could be a thousands separator
 _FACTOR = rf"\(?\s*({_NUMBER})\s*\)?"
 _MAKER = r"(?:\w+\.)?(?:array|asarray|matrix|tensor|float32|float64|single|double)"
 _SIGNS = str.maketrans({"−": "-", "–": "-", "×": "*", "\xa0": " ", "\ufeff": None})
@@ -26,7 +27,8 @@ def parse_kernel(text: str) -> np.ndarray:
     >>> parse_kernel("k = [1 2; 3 1/2] / 2").tolist()
     [[0.5, 1.0], [1.5, 0.25]]
     """
-    text = "\n".join(text.translate(_SIGNS).splitlines())
+    lines = text.translate(_SIGNS).splitlines()
+    text = "\n".join(line for line in lines if not line.startswith("```"))
     # Among bare cells, a "#" further along the line is a spreadsheet's error and not a comment.
     comment = r"(?:^|\s|(?<=[,;\]]))[#%].*$" if "[" in text else r"^# .*$"
     text = re.sub(comment, "", text, flags=re.MULTILINE)
@@ -41,6 +43,14 @@ def parse_cells(rows: list[list[str]]) -> np.ndarray:
     """Return the matrix of a table of cells, each a number or a fraction."""
     if not rows:
         raise ValueError("the kernel is empty; give rows of numbers, such as 1 2 1")
+    cells = [cell for row in rows for cell in row]
+    if any("," in cell for cell in cells):
+        for cell in cells:
+            if re.fullmatch(_GROUPED.format(r"\."), cell):
+                raise ValueError(
+                    f"the kernel has decimal commas, so the point in “{cell}” could mark "
+                    "thousands; use only points for decimals, and nothing for thousands"
+                )
     values = [
         [_parse_number(cell, f"row {down}, column {across}") for across, cell in enumerate(row, 1)]
         for down, row in enumerate(rows, 1)
@@ -147,7 +157,7 @@ def _parse_number(cell: str, place: str) -> float:
     text = re.sub(r"\s*/\s*", "/", cell.translate(_SIGNS).strip())
     if not text:
         raise ValueError(f"{place} of the kernel is empty; write 0 for no weight")
-    if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
+    if re.fullmatch(_GROUPED.format(","), text):
         raise ValueError(
             f"{place} of the kernel is “{cell}”, where the comma could mark decimals or thousands; "
             "use a point, or leave it out"

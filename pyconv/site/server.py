@@ -58,7 +58,8 @@ class _Handler(BaseHTTPRequestHandler):
         if host not in (LOOPBACK, "localhost"):
             self.send_error(HTTPStatus.FORBIDDEN, f"Open {self.server.url} instead")
             return
-        name = unquote(urlsplit(self.path).path).removeprefix("/") or "index.html"
+        path = unquote(urlsplit(self.path).path)
+        name = (f"{path}index.html" if path.endswith("/") else path).removeprefix("/")
         item = self.server.content.get(name)
         if item is None or (name.startswith("models/") and _was_relinked(item)):
             self.send_error(HTTPStatus.NOT_FOUND)

@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import io
-import re
 
 import numpy as np
 from PIL import Image
@@ -12,6 +11,10 @@ from playwright.sync_api import expect
 from tests.harness.launchers import Chromium
 
 PATIENCE_MS = 120_000
+FLAGS = (
+    "--use-fake-device-for-media-stream",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+)
 
 expect.set_options(timeout=PATIENCE_MS / 2)
 
@@ -42,13 +45,11 @@ AWAIT_IDLE = """async (patience) => {
 
 @contextlib.contextmanager
 def open_visitor(url, flags=()):
-    """Yield a `Visitor` in a new Chromium, kept to loopback and with a test pattern for a camera."""
-    with contextlib.closing(Chromium(["--use-fake-device-for-media-stream", *flags])) as chromium:
+    """Yield a `Visitor` in a new Chromium, kept to loopback, whose camera is a test pattern."""
+    with contextlib.closing(Chromium([*FLAGS, *flags])) as chromium:
         chromium.resume()
         permissions = ["camera", "clipboard-read", "clipboard-write"]
-        page = chromium.driver.new_page(permissions=permissions)
-        page.context.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: route.abort())
-        yield Visitor(page, url)
+        yield Visitor(chromium.driver.new_page(permissions=permissions), url)
 
 
 def make_file(name, data, mime_type="application/octet-stream"):

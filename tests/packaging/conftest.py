@@ -1,0 +1,10 @@
+"""Builds the wheel once for the package's tests."""
+
+import pytest
+
+from tooling.release import build_wheel
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    return build_wheel(tmp_path_factory.mktemp("wheel"))
