@@ -1,1 +1,1 @@
-"""What a computation is: geometry, activations, operations and graphs of them. Nothing runs here."""
+"""What a computation is: geometry, activations, operations, graphs and layouts."""

@@ -131,13 +131,7 @@ FUNCTIONS = {
     "ceil": Formula(np.ceil, "ceil(a)"),
     "rint": Formula(np.rint, "roundEven(a)"),
     # The nearest float16, found through the spacing of float16 numbers at the exponent of `a`.
-    "half": Formula(
-        lambda a: a.astype(np.float16).astype(a.dtype),
-        "mix(roundEven(a / SPACING) * SPACING, a * 1e35, greaterThanEqual(abs(a), vec4(65520.0)))".replace(
-            "SPACING",
-            "uintBitsToFloat(max(floatBitsToUint(a) & 0x7f800000u, 0x38800000u) - 0x05000000u)",
-        ),
-    ),
+    "half": Formula(lambda a: a.astype(np.float16).astype(a.dtype), "nearest_half(a)"),
     # A truth value is 0 or 1.
     "equal": Formula(lambda a, b: (a == b).astype(a.dtype), "vec4(equal(a, b))"),
     "less": Formula(lambda a, b: (a < b).astype(a.dtype), "vec4(lessThan(a, b))"),
@@ -177,7 +171,7 @@ def make_activation(value: ActivationLike) -> Activation:
     if name not in ACTIVATIONS:
         raise ValueError(f"activation={name!r} is unknown; choose from {', '.join(ACTIVATIONS)}")
     defaults = ACTIVATIONS[name].defaults
-    parameters = [*given, *defaults[len(given) :]]
+    parameters: list[Any] = [*given, *defaults[len(given) :]]
     if len(parameters) != len(defaults) or None in parameters[len(given) :]:
         raise ValueError(f"activation={value!r}: {name} takes {len(defaults)} numbers")
     if not all(isinstance(number, Real) and not math.isnan(number) for number in parameters):

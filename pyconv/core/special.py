@@ -22,7 +22,7 @@ def erfc(x: np.ndarray) -> np.ndarray:
     for coefficient in _ERFC:
         fit = fit * t + coefficient
     tail = t * np.exp(fit - x * x)
-    return np.where(x < 0, 2 - tail, tail)
+    return np.asarray(np.where(x < 0, 2 - tail, tail))
 
 
 def sigmoid(x: np.ndarray) -> np.ndarray:
@@ -56,6 +56,12 @@ vec4 larger(vec4 a, vec4 b) { return mix(mix(a, b, greaterThan(b, a)), b, isnan(
 vec4 smaller(vec4 a, vec4 b) { return mix(mix(a, b, lessThan(b, a)), b, isnan(b)); }""",
     "keep_nan": """\
 vec4 keep_nan(vec4 x, vec4 y) { return mix(y, x, isnan(x)); }""",
+    "nearest_half": """\
+vec4 nearest_half(vec4 x) {
+    uvec4 exponent = max(floatBitsToUint(x) & 0x7f800000u, 0x38800000u);
+    vec4 spacing = uintBitsToFloat(exponent - 0x05000000u);
+    return mix(roundEven(x / spacing) * spacing, x * 1e35, greaterThanEqual(abs(x), vec4(65520.0)));
+}""",
     "exponential": """\
 vec4 exponential(vec4 x) { return keep_nan(x, exp(at_least(x, -104.0))); }""",
     "logarithm": """\

@@ -12,11 +12,6 @@ POSITION = "int n, int c, int z, int y, int x"
 # A cell number plus up to three of these stays negative, and fetching it gives zeros.
 OUTSIDE = "const int OUTSIDE = -(1 << 29);"
 
-_LANE = """\
-{scalar} lane({vector} texel, int c) {{
-    return (c & 2) == 0 ? ((c & 1) == 0 ? texel.x : texel.y) : ((c & 1) == 0 ? texel.z : texel.w);
-}}"""
-
 
 def declare_grid(shader: Shader, name: str, grid: Grid) -> None:
     """Declare the sampler `name` and `ivec3 name_place(cell)`, the first texel of a cell."""
@@ -32,12 +27,6 @@ def declare_grid(shader: Shader, name: str, grid: Grid) -> None:
         page, row = divide(f"(cell >> {shift})", grid.height)
         place = f"{left}, {row}, {page} * {grid.depth}"
     shader.define(f"ivec3 {name}_place(int cell) {{ return ivec3({place}); }}")
-
-
-def declare_lane(shader: Shader, *, integer: bool = False) -> None:
-    """Declare `lane(texel, c)`, which picks channel `c` from its texel."""
-    scalar, vector = ("int", "ivec4") if integer else ("float", "vec4")
-    shader.define(_LANE.format(scalar=scalar, vector=vector))
 
 
 def declare_cells(shader: Shader, name: str, layout: Layout, *, padded: bool = False) -> None:
@@ -99,11 +88,13 @@ def declare_reader(
     used = min(frame[CHANNEL_AXIS], 4) if aligned else 4
 
     def element(lane: int) -> str:
-        declare_lane(shader)
+        shader.define(
+            f"float {name}_number({POSITION}) {{ return {name}_texel(n, c, z, y, x)[c & 3]; }}"
+        )
         moved = list(source)
         if lane:
             moved[channels[-1].axis] += f" + {lane} * {name}_c_step{len(channels) - 1}"
-        return f"lane({name}_texel({', '.join(moved)}), {moved[CHANNEL_AXIS]})"
+        return f"{name}_number({', '.join(moved)})"
 
     def gather(elements: list[str]) -> str:
         return "vec4(\n    " + ",\n    ".join(elements + ["0.0"] * (4 - len(elements))) + ")"
@@ -136,8 +127,8 @@ def _trace(
     steps = []
     if axes is None:
         index = "n"
-        for axis, size in zip(AXES[1:], frame[1:], strict=True):
-            index = f"({index} * {shader.size(f'{name}_{axis}_count', size)} + {axis})"
+        for axis, count in zip(AXES[1:], frame[1:], strict=True):
+            index = f"({index} * {shader.size(f'{name}_{axis}_count', count)} + {axis})"
         steps.append(f"int i = {index};")
     terms: list[list[str]] = [
         [shader.size(f"{name}_first_{axis}", start)] if start else []

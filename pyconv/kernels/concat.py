@@ -28,7 +28,8 @@ def concat(shader: Shader, axis: int, parts: list[View]) -> Kernel:
         position = ", ".join(f"{each} - {first}" if each == along else each for each in AXES)
         read = f"{name}_read({position})"
         if across_texels:  # later parts overwrite the lanes past this one's end
-            take = f"value = mix(value, {read}, greaterThanEqual(c + ivec4(0, 1, 2, 3), ivec4({first})));"
+            mine = f"greaterThanEqual(c + ivec4(0, 1, 2, 3), ivec4({first}))"
+            take = f"value = mix(value, {read}, {mine});"
             steps.append(block(f"if (c + 3 >= {first} && c < {stop})", take))
         else:
             steps.append(f"if ({along} >= {first} && {along} < {stop}) value = {read};")

@@ -25,7 +25,7 @@ def multiply_add(total: str, weights: list[str], texel: str) -> str:
 def dense(
     shader: Shader, window: Window, groups: int, x: Layout, weights: Weights, epilogue: Epilogue
 ) -> Kernel:
-    """Convolve `x`. With several groups, each starts on a slice of x and on a cell of the output."""
+    """Convolve `x`. Each of the groups starts on a slice of x and on a cell of the output."""
     target, order = shader.target, weights.order
     walk = Walk(shader, window, x)
     whole, rest = divmod(order.shape[1], 4)
@@ -38,7 +38,7 @@ def dense(
         def use(tap: int, pairs: list[tuple[int, str]]) -> list[str]:
             statements = []
             for out in range(target.slices):
-                rows = [f"w{order.index(tap, lane, out)}" for lane in range(lanes)]
+                rows = [f"w{order.place(tap, lane, out)}" for lane in range(lanes)]
                 statements += [
                     f"vec4 {row} = {weights.texel('here', int(row[1:]))};" for row in rows
                 ]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pyconv.core.activations import ACTIVATIONS, LINEAR, Activation
 from pyconv.core.view import View
 from pyconv.kernels.access import POSITION, declare_reader
-from pyconv.kernels.shader import FETCH_COST, Kernel, Shader, lines, literal, plus
+from pyconv.kernels.shader import FETCH_COST, Kernel, Shader, lines, literal
 
 
 class Epilogue(NamedTuple):
@@ -34,12 +34,9 @@ def start_sums(shader: Shader, initial: Callable[[int], str]) -> str:
     )
 
 
-def store(
-    shader: Shader, epilogue: Epilogue, value: Callable[[int, int], str] = sum_name
-) -> list[str]:
-    """The statements that finish `value(pixel, slice)` and write it, for the whole cell."""
+def _declare_finish(shader: Shader, epilogue: Epilogue) -> None:
     target = shader.target
-    _, channels, _, _, width = target.frame
+    width = target.frame[4]
     steps = []
     operand = ""
     if epilogue.operand is not None:
@@ -51,19 +48,24 @@ def store(
         formula = ACTIVATIONS[epilogue.activation.name].glsl
         steps.append(f"x = {formula.format(*map(literal, epilogue.activation.parameters))};")
     if target.grid.format.startswith("float16"):  # a store may truncate, which biases deep nets
-        shader.define("vec2 round_half(vec2 x) { return unpackHalf2x16(packHalf2x16(x)); }")
-        steps.append("x = vec4(round_half(x.xy), round_half(x.zw));")
+        steps.append("x = nearest_half(x);")
     if width % target.pixels:
         steps.append(f"if (at.x + pixel >= {shader.size('out_width', width)}) x = vec4(0.0);")
     body = lines([*steps, "return x;"], 1)
     shader.define(f"vec4 finish(vec4 x, Cell at, int pixel, int slice) {{\n    {body}\n}}")
 
+
+def store(shader: Shader, epilogue: Epilogue) -> list[str]:
+    """The statements that finish the cell's sums and write them."""
+    _declare_finish(shader, epilogue)
+    target = shader.target
+    channels = target.frame[1]
     stores = []
     for slice_ in range(target.slices):
         # Where it is known that lanes go unused, dropping them lets the compiler drop their work.
         lanes = min(channels - 4 * slice_, 4) if target.groups == 1 else 4
         for pixel in range(target.pixels):
-            result = f"finish({value(pixel, slice_)}, at, {pixel}, {slice_})"
+            result = f"finish({sum_name(pixel, slice_)}, at, {pixel}, {slice_})"
             if lanes < 1:
                 result = "vec4(0.0)"
             elif lanes < 4:
@@ -75,13 +77,16 @@ def store(
 def finish_per_texel(shader: Shader, body: str, epilogue: Epilogue, fetches: int) -> Kernel:
     """Finish a kernel whose `body` returns channels `c` to `c + 3` at position (n, c, z, y, x)."""
     shader.define(f"vec4 compute({POSITION}) {{\n    {lines([body], 1)}\n}}")
-
-    def value(pixel: int, slice_: int) -> str:
-        return f"compute(at.n, {plus('at.c', 4 * slice_)}, at.z, at.y, {plus('at.x', pixel)})"
-
+    _declare_finish(shader, epilogue)
+    pixels = shader.target.pixels
+    # A loop, because SwiftShader takes seconds to compile eight copies of a long `compute`.
     main = f"""\
 void main() {{
     Cell at = locate();
-    {lines(store(shader, epilogue, value), 1)}
+    vec4 texels[{pixels}];
+    for (int pixel = 0; pixel < {pixels}; pixel++) {{
+        texels[pixel] = finish(compute(at.n, at.c, at.z, at.y, at.x + pixel), at, pixel, 0);
+    }}
+    {lines((f"out{pixel} = texels[{pixel}];" for pixel in range(pixels)), 1)}
 }}"""
-    return shader.finish(main, shader.target.grid.depth * fetches * FETCH_COST)
+    return shader.finish(main, pixels * fetches * FETCH_COST)

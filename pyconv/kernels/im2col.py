@@ -8,14 +8,19 @@ from pyconv.core.view import View
 from pyconv.kernels.access import declare_reader
 from pyconv.kernels.epilogue import Epilogue, finish_per_texel
 from pyconv.kernels.shader import Kernel, Shader, lines
-from pyconv.kernels.window import inside, three_axes
+from pyconv.kernels.window import input_of, inside, three_axes
+
+
+def tap_lanes(channels: int) -> int:
+    """The entries of a patch for each tap: whole slices, unless there is only one channel."""
+    return 1 if channels == 1 else 4 * ceil_div(channels, 4)
 
 
 def im2col(shader: Shader, window: Window, groups: int, x: View, first: int) -> Kernel:
     """Gather the patches of the output positions from `first` on, counted across the batch.
 
     `x` is `(N * groups, C / groups, *spatial)`. The target's n is the group, its x the position,
-    and its c the (tap, channel), with each tap's channels padded with zeros to a whole slice.
+    and its c the (tap, channel), with each tap's channels padded with zeros to `tap_lanes`.
     """
     declare_reader(shader, "x", x, frame_of(x.shape))
     axes = dict(zip("zyx", three_axes(window), strict=True))
@@ -26,24 +31,23 @@ def im2col(shader: Shader, window: Window, groups: int, x: View, first: int) -> 
             continue
         outputs = shader.size(f"outputs_{name}", axis.output)
         taps = shader.size(f"taps_{name}", axis.kernel)
-        stride = shader.size(f"stride_{name}", axis.stride)
-        dilation = shader.size(f"dilation_{name}", axis.dilation)
-        shift = f"(tap % {taps} * {dilation} - {shader.size(f'before_{name}', axis.before)})"
-        if axis.transposed:
-            steps.append(f"int i{name} = position % {outputs} - {shift};")
-            steps.append(
-                f"i{name} = i{name} < 0 || i{name} % {stride} != 0 ? -1 : i{name} / {stride};"
-            )
-        else:
-            steps.append(f"int i{name} = position % {outputs} * {stride} + {shift};")
+        steps.append(input_of(shader, name, axis, f"position % {outputs}", f"tap % {taps}"))
         steps.append(f"position /= {outputs};\ntap /= {taps};")
-    padded = shader.size("padded_channels", 4 * ceil_div(x.shape[1], 4))
-    body = f"""\
-int position = {shader.size("first_position", first)} + x;
-int tap = c / {padded}, channel = c - tap * {padded};
-{lines(steps, 0)}
-if (!({" && ".join(inside(shader, name, axis) for name, axis in axes.items())})) return vec4(0.0);
-vec4 texel = x_read(position * {shader.size("groups", groups)} + n, channel, iz, iy, ix);
-bvec4 real = lessThan(channel + ivec4(0, 1, 2, 3), ivec4({shader.size("channels", x.shape[1])}));
-return mix(vec4(0.0), texel, real);"""
+    shader.define(f"""\
+vec4 gather(int group, int position, int tap, int channel) {{
+    position += {shader.size("first_position", first)};
+    {lines(steps, 1)}
+    vec4 texel = x_read(position * {shader.size("groups", groups)} + group, channel, iz, iy, ix);
+    return {" && ".join(inside(shader, name, axis) for name, axis in axes.items())} \
+? texel : vec4(0.0);
+}}""")
+    channels = x.shape[1]
+    if channels == 1:
+        body = f"return vec4({', '.join(f'gather(n, x, c + {lane}, 0).x' for lane in range(4))});"
+    else:
+        lanes = shader.size("tap_lanes", tap_lanes(channels))
+        body = f"""\
+int tap = c / {lanes}, channel = c - tap * {lanes};
+bvec4 real = lessThan(channel + ivec4(0, 1, 2, 3), ivec4({shader.size("channels", channels)}));
+return mix(vec4(0.0), gather(n, x, tap, channel), real);"""
     return finish_per_texel(shader, body, Epilogue(), 12)

@@ -8,10 +8,10 @@ import numpy as np
 
 from pyconv.core.geometry import Window, output_size
 from pyconv.core.layout import Grid, Layout
-from pyconv.kernels.access import declare_cells, declare_grid, declare_lane
+from pyconv.kernels.access import OUTSIDE, declare_cells, declare_grid
 from pyconv.kernels.channels import channel_cost, sum_channels
 from pyconv.kernels.epilogue import Epilogue, start_sums, store
-from pyconv.kernels.shader import Kernel, Shader, divide, lines
+from pyconv.kernels.shader import Kernel, Shader, divide, lines, plus
 from pyconv.kernels.weights import Weights
 from pyconv.kernels.window import three_axes
 
@@ -41,10 +41,20 @@ def indexmap(
     _, _, _, height, width = shader.target.frame
     declare_cells(shader, "x", x, padded=True)
     declare_grid(shader, "table", table)
-    declare_lane(shader, integer=True)
     first_channel, channels = sum_channels(shader, groups, weights)
     taps = shader.size("taps", math.prod(weights.order.shape[2:]))
     column, pixel = divide("offset", x.pixels)
+    shader.define(OUTSIDE)
+    shader.define(f"""\
+ivec2 look_up(int image, int position, int tap) {{
+    int entry = position * {taps} + tap;
+    int offset = texelFetch(table_texture, table_place(entry >> 2), 0)[entry & 3];
+    return offset < 0 ? ivec2(OUTSIDE, 0) : ivec2(image + {column}, {pixel});
+}}""")
+    sources = [
+        f"ivec2 source{pixel} = look_up(image, {plus('position', pixel)}, tap);"
+        for pixel in range(shader.target.pixels)
+    ]
 
     main = f"""\
 void main() {{
@@ -55,14 +65,9 @@ void main() {{
     int position = (at.z * {shader.size("out_height", height)} + at.y) \
 * {shader.size("out_width", width)} + at.x;
     for (int tap = 0; tap < {taps}; tap++) {{
-        int entry = position * {taps} + tap;
-        int offset = lane(texelFetch(table_texture, table_place(entry >> 2), 0), entry);
-        if (offset >= 0) {{
-            int cell = image + {column}, pixel = {pixel};
-            {lines([channels], 3)}
-        }}
+        {lines([*sources, channels], 2)}
     }}
 
     {lines(store(shader, epilogue), 1)}
 }}"""
-    return shader.finish(main, channel_cost(weights.order))
+    return shader.finish(main, channel_cost(shader, weights.order))

@@ -17,7 +17,7 @@ _STEPS = {
 
 
 def reduce(shader: Shader, kind: str, x: View, divisor: int) -> Kernel:
-    """Reduce the last axis of `(N, C, length)` to the target's width; divide a mean by `divisor`."""
+    """Reduce the last axis of `(N, C, length)` to the target's width. A mean takes `divisor`."""
     length, parts = x.shape[2], shader.target.frame[4]
     declare_reader(shader, "x", x, frame_of(x.shape))
     step = shader.size("parts", parts)

@@ -68,7 +68,7 @@ class WeightOrder(NamedTuple):
         """The distance between two slice groups in a uniform buffer."""
         return ceil_div(self.steps * self.run * 16, UNIFORM_ALIGNMENT) * UNIFORM_ALIGNMENT
 
-    def index(self, tap: int, lane: int, slice_: int) -> int:
+    def place(self, tap: int, lane: int, slice_: int) -> int:
         """A texel's place in its step."""
         return (tap * self.lanes + lane) * self.slices + slice_
 

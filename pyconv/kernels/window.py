@@ -28,7 +28,7 @@ class Chunk(NamedTuple):
 
     advance: int  # inputs between one cell and the next
     reads: list[list[tuple[int, int]]]  # for each tap, its (pixel, input) pairs
-    count: int  # chunks that cover the kernel
+    repeats: int  # chunks that cover the kernel
 
     @property
     def inputs(self) -> list[int]:
@@ -62,39 +62,41 @@ def make_chunk(axis: Axis, pixels: int) -> Chunk:
     return Chunk(pixels * axis.stride, reads, ceil_div(axis.kernel, taps))
 
 
+def input_of(shader: Shader, name: str, axis: Axis, output: str, tap: str) -> str:
+    """Declare `i<name>`, the input that a tap of an output reads. It may not be `inside`."""
+    stride = shader.size(f"stride_{name}", axis.stride)
+    dilation = shader.size(f"dilation_{name}", axis.dilation)
+    before = shader.size(f"before_{name}", axis.before)
+    if not axis.transposed:
+        return f"int i{name} = {output} * {stride} + {tap} * {dilation} - {before};"
+    return f"""\
+int i{name} = {output} + {before} - {tap} * {dilation};
+i{name} = i{name} < 0 || i{name} % {stride} != 0 ? -1 : i{name} / {stride};"""
+
+
 def tap_loop(shader: Shader, name: str, axis: Axis, *body: str) -> str:
-    """Loop `k<name>` over the taps of one axis; `i<name>` is the input read, maybe in the padding.
+    """Loop `k<name>` over the taps of one axis, with `i<name>` as the input that it reads.
 
     A transposed window visits only the taps that land on the stride's grid.
     """
     if axis.pointwise:
         return "\n".join([f"int k{name} = 0, i{name} = at.{name};", *body])
     taps = shader.size(f"taps_{name}", axis.kernel)
-    stride = shader.size(f"stride_{name}", axis.stride)
-    dilation = shader.size(f"dilation_{name}", axis.dilation)
-    before = shader.size(f"before_{name}", axis.before)
+    source = input_of(shader, name, axis, f"at.{name}", f"k{name}")
     if not axis.transposed:
-        return block(
-            f"for (int k{name} = 0; k{name} < {taps}; k{name}++)",
-            f"int i{name} = at.{name} * {stride} + k{name} * {dilation} - {before};",
-            *body,
-        )
+        return block(f"for (int k{name} = 0; k{name} < {taps}; k{name}++)", source, *body)
     common = math.gcd(axis.stride, axis.dilation)
     period = shader.size(f"period_{name}", axis.stride // common)
     phase = shader.size(f"phase_{name}", axis.before % axis.stride)
-    inverse = shader.size(
-        f"inverse_{name}", pow(axis.dilation // common, -1, axis.stride // common)
-    )
+    inverse = pow(axis.dilation // common, -1, axis.stride // common)
     steps, missed = divide(f"offset_{name}", common)
-    first = f"{steps} * {inverse} % {period}"
+    first = f"{steps} * {shader.size(f'inverse_{name}', inverse)} % {period}"
     if common > 1:
         first = f"{missed} != 0 ? {taps} : {first}"
-    return f"int offset_{name} = (at.{name} + {phase}) % {stride};\n" + block(
-        f"for (int k{name} = {first}; k{name} < {taps}; k{name} += {period})",
-        f"int i{name} = at.{name} + {before} - k{name} * {dilation};",
-        f"i{name} = i{name} < 0 ? -1 : i{name} / {stride};",
-        *body,
+    loop = block(
+        f"for (int k{name} = {first}; k{name} < {taps}; k{name} += {period})", source, *body
     )
+    return f"int offset_{name} = (at.{name} + {phase}) % stride_{name};\n{loop}"
 
 
 def inside(shader: Shader, name: str, axis: Axis) -> str:
@@ -110,7 +112,7 @@ class Walk:
         self.source = source
         self.axes = three_axes(window)
         self.chunk = make_chunk(self.axes[2], shader.target.pixels)
-        self.chunks = self.axes[0].kernel * self.axes[1].kernel * self.chunk.count
+        self.chunks = self.axes[0].kernel * self.axes[1].kernel * self.chunk.repeats
         shader.define(OUTSIDE)
         declare_cells(shader, "x", source, padded=True)
         self._places: dict[int, str] = {}
@@ -122,11 +124,11 @@ class Walk:
         checks = [inside(shader, name, axis) for name, axis in (("z", depth), ("y", height))]
         row = f"int row = {' && '.join(checks)} ? x_row(at.n, iz, iy) : OUTSIDE;"
         number = f"kz * {shader.size('taps_y', height.kernel)} + ky"
-        if self.chunk.count == 1 and unrolls(width, shader.target.pixels):
+        if self.chunk.repeats == 1 and unrolls(width, shader.target.pixels):
             before_loops, inner = self._placing, [f"int chunk = {number};", *body]
         else:
             taps = len(self.chunk.reads)
-            number = f"({number}) * {shader.size('chunks_x', self.chunk.count)}"
+            number = f"({number}) * {shader.size('chunks_x', self.chunk.repeats)}"
             inner = [f"int chunk = {number} + {divide('kx', taps)[0]};", *self._placing, *body]
             if width.transposed:
                 inner = [tap_loop(shader, "x", width, *inner)]
@@ -161,7 +163,7 @@ class Walk:
     def _place_inputs(self) -> list[str]:
         """Find each input's column and pixel in the source."""
         shader, chunk, axis, pixels = self.shader, self.chunk, self.axes[2], self.source.pixels
-        looped = chunk.count > 1
+        looped = chunk.repeats > 1
         if not unrolls(axis, shader.target.pixels):
             left, regular = "ix", False
         else:

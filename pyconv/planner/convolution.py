@@ -14,12 +14,12 @@ from pyconv.core.geometry import Shape
 from pyconv.core.graph import Value
 from pyconv.core.layout import ceil_div, flat_layout, frame_of, make_grid
 from pyconv.core.view import view_of
-from pyconv.kernels.channels import plain_order
+from pyconv.kernels.channels import gathers, plain_order
 from pyconv.kernels.dense import dense
 from pyconv.kernels.depthwise import depthwise
 from pyconv.kernels.direct import direct
 from pyconv.kernels.epilogue import Epilogue
-from pyconv.kernels.im2col import im2col
+from pyconv.kernels.im2col import im2col, tap_lanes
 from pyconv.kernels.indexmap import index_count, index_table, indexmap
 from pyconv.kernels.shader import Shader
 from pyconv.kernels.weights import (
@@ -87,7 +87,7 @@ def _dense(
     order = WeightOrder((shape[1], channels, *_kernel_size(conv)), taps, block.slices, lanes)
     title = f"dense {block.pixels}x{block.slices}" + " uniform" * block.uniform
     shader = builder.shader(title, builder.layout(shape, block))
-    weights, table = _weights(builder, shader, value, conv, order, block)
+    weights, table = _weights(builder, shader, value, conv, order, block.uniform)
     epilogue = Epilogue(conv.activation, residual and residual.view)
     kernel = dense(shader, conv.window, groups, x.view.layout, weights, epilogue)
     result = builder.draw(kernel, shape, x=x, weights=table, extra=residual)
@@ -127,7 +127,7 @@ def _depthwise(
     taps = len(make_chunk(axis, block.pixels).reads)
     order = WeightOrder((filters, 1, *_kernel_size(conv)), taps, 1, 1)
     shader = builder.shader(f"depthwise {block.pixels}x1", builder.layout(value.shape, block))
-    weights, table = _weights(builder, shader, value, conv, order, block)
+    weights, table = _weights(builder, shader, value, conv, order, block.uniform)
     epilogue = Epilogue(conv.activation, residual and residual.view)
     kernel = depthwise(shader, conv.window, x.view.layout, weights, epilogue)
     return builder.draw(kernel, value.shape, x=x, weights=table, extra=residual)
@@ -136,11 +136,14 @@ def _depthwise(
 def _plain(
     builder: Builder, value: Value, conv: ops.Conv, x: Placed, residual: Placed | None
 ) -> Placed:
-    """`direct` and `indexmap`, which write one texel per fragment."""
+    """`direct` and `indexmap`, whose pixels share their weights and nothing else."""
     channels, _ = _group_size(value, conv)
     order = plain_order((value.shape[1], channels, *_kernel_size(conv)), conv.groups)
-    shader = builder.shader(conv.algorithm, builder.layout(value.shape, Block(1)))
-    weights, table = _weights(builder, shader, value, conv, order, Block(1))
+    # Divisions and single-channel fetches, unrolled for each pixel, take seconds to compile.
+    intricate = conv.transposed or gathers(order, conv.groups)
+    target = builder.layout(value.shape, Block(1) if intricate else None)
+    shader = builder.shader(conv.algorithm, target)
+    weights, table = _weights(builder, shader, value, conv, order, uniform=False)
     epilogue = Epilogue(conv.activation, residual and residual.view)
     layout, offsets = x.view.layout, None
     if conv.algorithm == "direct":
@@ -154,15 +157,20 @@ def _plain(
 
 
 def _weights(
-    builder: Builder, shader: Shader, value: Value, conv: ops.Conv, order: WeightOrder, block: Block
+    builder: Builder,
+    shader: Shader,
+    value: Value,
+    conv: ops.Conv,
+    order: WeightOrder,
+    uniform: bool,
 ) -> tuple[Weights, Parameter]:
     """The table of weights and biases, and the shader's access to it."""
     grid = None
-    if not block.uniform:
+    if not uniform:
         cells = order.groups * order.steps
         grid = make_grid(cells, builder.limits, builder.precision, run=order.run)
     spec = grid.texture if grid else UniformSpec(order.groups, order.block_bytes)
-    recipe = conv.groups, conv.transposed, order, block.uniform
+    recipe = conv.groups, conv.transposed, order, uniform
     table = builder.parameter(value.operands[1:3], recipe, partial(_pack_table, *recipe), spec)
     return Weights(shader, order, grid), table
 
@@ -192,7 +200,7 @@ def _im2col(builder: Builder, value: Value, conv: ops.Conv, x: Placed) -> Placed
     batch, _, *size = value.shape
     positions, taps = batch * math.prod(size), math.prod(_kernel_size(conv))
     pointwise = all(axis.pointwise for axis in conv.window)
-    patch = channels if pointwise else taps * 4 * ceil_div(channels, 4)
+    patch = channels if pointwise else taps * tap_lanes(channels)
 
     stored = (groups, patch, 4 * ceil_div(filters, 4))
     layout = flat_layout(math.prod(stored), builder.limits, builder.precision)

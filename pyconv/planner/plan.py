@@ -52,14 +52,14 @@ class Parameter:
 
 
 class UniformSpec(NamedTuple):
-    """A uniform buffer of `count` blocks, `stride` bytes apart: one for each slice group."""
+    """A uniform buffer of `blocks`, `stride` bytes apart: one for each slice group."""
 
-    count: int
+    blocks: int
     stride: int
 
     @property
     def bytes(self) -> int:
-        return self.count * self.stride
+        return self.blocks * self.stride
 
 
 class Pass(NamedTuple):

@@ -57,7 +57,8 @@ def multiply(
 def _readable(builder: Builder, matrix: Placed) -> Placed:
     """A matrix that the inner loop can read a texel at a time, with no division."""
     view = matrix.view
-    simple = all(len(factors) <= 1 for factors in view.split(view.shape) or [[0, 0]])
+    axes = view.split(view.shape)
+    simple = axes is not None and all(len(factors) <= 1 for factors in axes)
     if simple and reads_whole_texels(view, frame_of(view.shape)):
         return matrix
     return builder.native(matrix)

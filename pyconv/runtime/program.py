@@ -147,7 +147,7 @@ class Program:
         ceiling: int | None = None,
     ) -> Plan | None:
         """The plan, or None if it fits no textures, or not the memory that is left."""
-        views = [each and each.view for each in residents]
+        views = [each.view if each else None for each in residents]
         key = resident, *views
         limits, plan = self._plans.get(key, (None, None))
         if limits is not gpu.limits:
@@ -190,7 +190,7 @@ class Program:
     def _piece(
         self, ceiling: int | None, value: Value, operands: list[np.ndarray]
     ) -> Job[np.ndarray]:
-        """One operation of a graph that is too large: alone, or else in halves, or else on numpy."""
+        """One operation of a graph that is too large: alone, else in halves, else on numpy."""
         assert value.operation is not None
         inputs = tuple(placeholder(operand.shape) for operand in value.operands)
         alone = apply(value.operation, *inputs, name=value.name)
@@ -224,7 +224,7 @@ def _host_arrays(plan: Plan, inputs: Sequence[Operand]) -> list[HostArray | None
 def _read_in_parts(
     tensor: Tensor, sizes: Shape, part: tuple[range, ...], room: int
 ) -> Job[np.ndarray]:
-    """Read back a part of a tensor, seen with one axis per factor so that slicing copies nothing."""
+    """Read back part of a tensor, seen with one axis per factor so that no slice is copied."""
     if 8 * math.prod(map(len, part)) > room:
         axis = next(axis for axis, kept in enumerate(part) if len(kept) > 1)
         middle, halves = len(part[axis]) // 2, []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ class GL:
 
     def __init__(self, context: Any) -> None:
         self.context = context
+        self.lend = Heap().lend
         self._program = self._framebuffer = self._viewport = None
         self._unit = 0
         self._textures: list[Any] = [None] * 16
@@ -97,22 +99,39 @@ def to_js(value: Any) -> Any:
     return to_js(value)
 
 
-class Borrowed:
-    """A contiguous array's own memory as a typed array, for the length of a `with` block.
+class Heap:
+    """The wasm heap, through which WebGL reads and writes numpy's own memory.
 
-    Growth of the wasm heap detaches the typed array, so the block must allocate nothing large.
+    Borrowing each array through a proxy costs five times as much as a view of the heap.
     """
 
-    def __init__(self, array: np.ndarray) -> None:
-        self._array = array
+    def __init__(self) -> None:
+        import js
 
-    def __enter__(self) -> Any:
+        self._views = {"f": js.Float32Array.new, "i": js.Int32Array.new}
+        self._buffer = self._find()
+
+    def lend(self, array: np.ndarray, call: Callable[..., object], *arguments: object) -> None:
+        """Make a repeatable call whose last argument is a contiguous array, as a typed array.
+
+        Growth of the heap detaches its buffer, even in mid-call; then the call is made again.
+        """
+        view, address = self._views[array.dtype.kind], array.__array_interface__["data"][0]
+        while True:
+            if not self._buffer.byteLength:
+                self._buffer = self._find()
+            call(*arguments, view(self._buffer, address, array.size))
+            if self._buffer.byteLength:
+                return
+
+    @staticmethod
+    def _find() -> Any:
         from pyodide.ffi import create_proxy
 
-        self._proxy = create_proxy(self._array)
-        self._buffer = self._proxy.getBuffer()
-        return self._buffer.data
-
-    def __exit__(self, *_: object) -> None:
-        self._buffer.release()
-        self._proxy.destroy()
+        proxy = create_proxy(bytearray(1))
+        borrowed = proxy.getBuffer()
+        try:
+            return borrowed.data.buffer
+        finally:
+            borrowed.release()
+            proxy.destroy()

@@ -23,6 +23,8 @@ from pyconv.webgl.resources import Ledger, ShaderProgram, Texture, lost
 POOL_BYTES = 512 << 20
 POOL_TEXTURES = 128
 RECENT_PROGRAMS = 256
+# Pyodide serves shorter sleeps without a timer, and then Chromium is ever slower to see a fence.
+POLL_SECONDS = 0.003
 FENCE_SECONDS = 60  # after which the caller goes on, and blocks
 
 totals: Counter[str] = Counter()  # draws, uploads, readbacks and compiles, over all contexts
@@ -100,7 +102,8 @@ class Device:
 
     def check(self) -> None:
         """Raise if anything failed. This stalls, so it follows only the making of new objects."""
-        gl, errors = self.gl, set()
+        gl = self.gl
+        errors: set[int] = set()
         while len(errors) < 8 and (error := gl.getError()) and error not in errors:
             errors.add(error)
         self.ledger.unchecked = False
@@ -112,25 +115,26 @@ class Device:
 
     def flush(self) -> None:
         """Have the GPU start on what it was given."""
-        self.queued = 0
-        self.gl.flush()
+        gl, self.queued = self.gl, 0
+        # ANGLE on Vulkan puts a flush off while draws keep to one target, unless a fence follows.
+        gl.deleteSync(gl.fenceSync(gl.SYNC_GPU_COMMANDS_COMPLETE, 0))
+        gl.flush()
 
     def synchronize(self) -> None:
         """Block until the GPU has done all that it was given."""
         if self._marker is None:
             self._marker = Texture(self.gl, self.ledger, TextureSpec(1, 1, 1, "float32"))
-        self.flush()
         self._marker.read(np.empty(4, np.float32), 1, 0, 0)
 
     async def drain(self) -> None:
         """Wait for the GPU without blocking the event loop."""
         gl = self.gl
         fence = gl.fenceSync(gl.SYNC_GPU_COMMANDS_COMPLETE, 0)
-        self.flush()
+        gl.flush()
         deadline = time.monotonic() + FENCE_SECONDS
         try:
             while fence and time.monotonic() < deadline:
-                await asyncio.sleep(0.001)
+                await asyncio.sleep(POLL_SECONDS)
                 if gl.clientWaitSync(fence, 0, 0) != gl.TIMEOUT_EXPIRED:
                     break
         finally:

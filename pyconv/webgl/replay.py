@@ -69,7 +69,7 @@ class Binding:
 
     def __init__(self, device: Device, plan: Plan) -> None:
         programs = [device.program(each.kernel) for each in plan.passes]
-        device.flush()  # the driver compiles while the weights are packed
+        device.gl.flush()  # the driver compiles while the weights are packed
         self.index: dict[Buffer | Parameter, int] = dict(plan.homes.items())
         self.resources: list[Any] = [None] * len(plan.slots)
         for end in plan.inputs:
@@ -151,7 +151,7 @@ class Run:
             elif (host := inputs[position]) is not None:
                 self.resources[index].write(host[0], view.layout.grid.texture)
                 totals["uploads"] += 1
-                self.device.flush()
+                self.device.gl.flush()
         if self.device.ledger.unchecked:  # now, before another run can use what failed
             self.device.check()
 
@@ -186,6 +186,7 @@ class Run:
         for done in self.draw(self.binding.passes):
             yield done / total
         if self.binding.reads_back:
+            device.queued = 0  # reading flushes
             yield 0.96
             yield 0.96
         if device.ledger.unchecked:

@@ -10,7 +10,7 @@ import numpy as np
 from pyconv.core.layout import TextureSpec
 from pyconv.errors import ContextLostError, ShaderError
 from pyconv.kernels.shader import Kernel
-from pyconv.webgl.bridge import GL, Borrowed, to_js
+from pyconv.webgl.bridge import GL, to_js
 
 _FORMATS = {
     "float32": ("RGBA32F", "RGBA", "FLOAT"),
@@ -101,8 +101,8 @@ class Texture:
         gl.use_texture(self.handle)
         for first, piece in pieces:
             for start, page, top, rows in bands(shape, first, first + len(piece) // row):
-                with Borrowed(piece[(start - first) * row :][: rows * row]) as data:
-                    gl.texSubImage3D(kind, 0, 0, top, page, shape.width, rows, 1, *types, data)
+                band = piece[(start - first) * row :][: rows * row]
+                gl.lend(band, gl.texSubImage3D, kind, 0, 0, top, page, shape.width, rows, 1, *types)
 
     def read(self, into: np.ndarray, width: int, page: int, top: int) -> None:
         """Fill a float32 vector with whole rows of one layer.
@@ -112,8 +112,7 @@ class Texture:
         gl, marks = self.gl, into.view(np.uint32)
         marks[-1] = _UNWRITTEN
         self.bind_target(page, 1)
-        with Borrowed(into) as data:
-            gl.readPixels(0, top, width, len(into) // (4 * width), gl.RGBA, gl.FLOAT, data)
+        gl.lend(into, gl.readPixels, 0, top, width, len(into) // (4 * width), gl.RGBA, gl.FLOAT)
         if marks[-1] == _UNWRITTEN or gl.isContextLost():
             raise lost()
 
@@ -138,8 +137,9 @@ class UniformBuffer:
         self.handle = gl.createBuffer()
         ledger.hold(self.bytes)
         gl.bindBuffer(gl.UNIFORM_BUFFER, self.handle)
-        with Borrowed(np.ascontiguousarray(contents).reshape(-1)) as data:
-            gl.bufferData(gl.UNIFORM_BUFFER, data, gl.STATIC_DRAW)
+        gl.lend(
+            contents.ravel(), lambda data: gl.bufferData(gl.UNIFORM_BUFFER, data, gl.STATIC_DRAW)
+        )
 
     def __del__(self) -> None:
         self.gl.deleteBuffer(self.handle)
