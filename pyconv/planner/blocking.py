@@ -16,8 +16,6 @@ from pyconv.core.layout import Frame, Limits, ceil_div
 from pyconv.kernels.shader import FETCH_COST
 from pyconv.kernels.window import LONGEST_CHUNK, three_axes, unrolls
 
-FORCE = None  # EXPERIMENT
-
 DRAW_COST = 8_000_000  # the pause between draws that use different uniform blocks: 8 microseconds
 LATENCY = 160_000  # a step's wait for its fetches, which shows when a draw has few cells
 FEWEST_CELLS = 128  # a draw of fewer takes as long
@@ -53,11 +51,9 @@ def copy_pixels(width: int, limits: Limits) -> int:
 @lru_cache(maxsize=1024)
 def choose_block(work: Work, limits: Limits) -> Block:
     """The block with the least estimated time."""
-    if FORCE:
-        return Block(*FORCE)
     # Overhang is of no use, except that it may let a transposed window unroll.
     widest = limits.targets if work.window[-1].transposed else work.frame[4]
-    homes = (False, True) if work.may_use_uniforms and not limits.software else (False,)
+    homes = (False, True) if work.may_use_uniforms else (False,)
     blocks = [
         Block(pixels, slices, uniform)
         for slices in (1, 2, 4, 8)
@@ -84,7 +80,7 @@ def estimate(work: Work, block: Block, limits: Limits) -> float:
         products /= axis.stride
     inputs = _input_fetches(work, axis, pixels, taps)
     if uniform:
-        if (steps + 1) * weights * 16 > limits.uniform_bytes:
+        if limits.software or (steps + 1) * weights * 16 > limits.uniform_bytes:
             return math.inf
         draws, cells = groups, plane
         step = _overlap(inputs * FETCH_COST, products + weights * UNIFORM_COST)

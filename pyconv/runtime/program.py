@@ -174,8 +174,8 @@ class Program:
     ) -> Job[list[Any]]:
         arrays = []
         for each in inputs:
-            if isinstance(each, np.ndarray):
-                arrays.append(each)
+            if not isinstance(each, Tensor):
+                arrays.append(np.asarray(each))
             elif gpu and (on_gpu := each.resident()):
                 sizes = tuple(factor.size for factor in on_gpu.view.factors)
                 parts = _read_in_parts(each, sizes, tuple(map(range, sizes)), _room(gpu, ceiling))

@@ -1,0 +1,103 @@
+"""What holds for every plan, checked without a browser."""
+
+import numpy as np
+import pytest
+
+from pyconv.core.graph import Graph, apply, placeholder
+from pyconv.core.layout import Limits
+from pyconv.functions import conv_graph
+from pyconv.planner import splitting
+from pyconv.planner.draws import LONGEST_DRAW, cut_into_draws
+from pyconv.planner.lowering import make_plan
+from pyconv.planner.plan import Buffer
+from pyconv.runtime import Program
+from tests.cases.graphs import random_graph
+from tests.cases.oracle import assert_close, noise
+
+STRONG = Limits(side=8192, layers=2048, targets=8, uniform_bytes=65536, zero_outside=True)
+WEAK = Limits(targets=2)
+LARGE = [
+    ((1, 1, 10_000_000), (4, 1, 9)),
+    ((1, 3, 40, 20_000), (16, 3, 3, 3)),
+    ((5000, 4, 8, 8), (8, 4, 3, 3)),
+    ((1, 4096, 7, 7), (512, 4096, 3, 3)),
+    ((1, 5, 256, 256, 256), (5, 5, 3, 3, 3)),
+    ((1, 64, 700, 700), (64, 64, 5, 5)),
+]
+
+
+def plan_of(graph, limits):
+    inputs, outputs = len(graph.inputs), len(graph.outputs)
+    return make_plan(graph, [None] * inputs, [False] * outputs, limits, "float32")
+
+
+@pytest.mark.parametrize("limits", [STRONG, WEAK], ids=["strong", "weak"])
+@pytest.mark.parametrize(("x", "weight"), LARGE)
+def test_large_plans_keep_to_the_limits_in_short_draws_that_cover_each_cell_once(x, weight, limits):
+    plan = plan_of(conv_graph(x, weight, padding="same"), limits)
+    for spec in plan.slots:
+        assert max(spec.width, spec.height) <= limits.side and spec.layers <= limits.layers
+    for each in plan.passes:
+        grid = each.kernel.target.grid
+        assert grid.depth <= limits.targets
+        drawn = np.zeros((grid.pages, grid.height, grid.width), np.uint8)
+        for page, (left, top, width, height), _, cost in cut_into_draws(each):
+            assert cost <= LONGEST_DRAW
+            drawn[page, top : top + height, left : left + width] += 1
+        assert (drawn.ravel()[: grid.cells] == 1).all()
+
+
+def test_no_texture_is_overwritten_before_its_last_reader():
+    for seed in range(200):
+        plan = plan_of(random_graph(seed).graph, STRONG)
+        holds = {plan.homes[end.placed.buffer]: end.placed.buffer for end in plan.inputs}
+        for each in plan.passes:
+            slot = plan.slots[plan.homes[each.target]]
+            assert all(have >= need for have, need in zip(slot[:3], each.target.spec, strict=False))
+            holds[plan.homes[each.target]] = each.target
+            for source in each.sources:
+                assert not isinstance(source, Buffer) or holds[plan.homes[source]] is source
+        assert all(holds[plan.homes[e.placed.buffer]] is e.placed.buffer for e in plan.outputs)
+
+
+def test_a_long_chain_takes_turns_in_a_few_textures():
+    graph = conv_graph((1, 16, 64, 64), (16, 16, 3, 3), padding=1)
+    (y,) = graph.outputs
+    for _ in range(30):
+        y = apply(y.operation, y, *y.operands[1:])
+    plan = plan_of(Graph(graph.inputs, (y,)), STRONG)
+    assert sum(spec.bytes for spec in plan.slots) <= 4 * 4 * y.size
+
+
+def test_one_program_serves_many_sizes():
+    plans = [
+        plan_of(conv_graph((1, channels, rows, 56), (256, channels, 3, 3), padding=1), WEAK)
+        for channels, rows in [(128, 9), (256, 12), (192, 7)]
+    ]
+    assert len({tuple(each.kernel.glsl for each in plan.passes) for plan in plans}) == 1
+
+
+def test_a_pointwise_im2col_gathers_no_patches():
+    def titles(kernel):
+        graph = conv_graph((2, 8, 9, 9), (8, 8, kernel, kernel), algorithm="im2col")
+        return [each.kernel.title for each in plan_of(graph, STRONG).passes]
+
+    assert "im2col" in titles(3) and "im2col" not in titles(1)
+
+
+def test_splitting_keeps_the_values(monkeypatch):
+    monkeypatch.setattr(splitting, "MOST_STEPS", 1)
+    splits = 0
+    for seed in range(300):
+        for value in random_graph(seed).graph.values:
+            operation = value.operation
+            if operation is None:
+                continue
+            inputs = tuple(placeholder(operand.shape) for operand in value.operands)
+            whole = apply(operation, *inputs)
+            arrays = [noise([seed, i], *each.shape) for i, each in enumerate(inputs)]
+            for parts in filter(None, (splitting.shorten(whole), splitting.halve(whole))):
+                expected, actual = Program(Graph(inputs, (whole, parts)), "numpy").run(arrays)
+                assert_close(actual, expected, label=operation)
+                splits += 1
+    assert splits > 100
