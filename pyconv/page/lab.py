@@ -56,8 +56,8 @@ async def compare(workspace: Workspace, settings: Settings) -> Reply:
         workspace.notify({"text": "Timing each method", "fraction": fraction})
 
     await workspace.report("Timing each method", 0)
-    tensors = {role: operand.array for role, operand in operands.items()}
-    comparison = pyconv.compare(**(tensors | arguments), progress=show_progress)
+    bias = operands["bias"].array if "bias" in operands else None
+    comparison = pyconv.compare(x, weight, bias, **arguments, progress=show_progress)
     output = np.asarray(comparison.output)
     workspace.results["lab"] = {"output": output}
     return {

@@ -38,7 +38,10 @@ async def show_output(workspace: Workspace, settings: Settings) -> Reply:
     """Show a model's output as what its shape suggests: classes, an image, or feature maps."""
     array = _find_results(workspace, settings)[settings["name"]]
     scores = array[0].squeeze() if array.ndim > 1 and array.size else array
-    is_list = array.ndim <= 2 or array.shape[1] == scores.size or array.shape[-1] == scores.size
+    # Three axes are a signal or a detector's anchors, even when all but one have a size of 1.
+    is_list = array.ndim <= 2 or (
+        array.ndim > 3 and scores.size in (array.shape[1], array.shape[-1])
+    )
     if array.dtype.kind == "f" and scores.ndim == 1 and scores.size > 1 and is_list:
         return _rank_classes(workspace, scores.astype(np.float64))
     if array.size <= LARGEST_LIST:
@@ -72,9 +75,9 @@ def _find_results(workspace: Workspace, settings: Settings) -> dict[str, np.ndar
 
 
 def _rank_classes(workspace: Workspace, scores: np.ndarray) -> Reply:
-    reply: Reply = {"caption": "the model's own probabilities"}
+    reply: Reply = {"caption": "the model's own scores"}
     shares = scores
-    if not (scores.min() >= 0 and abs(scores.sum() - 1) < 1e-2):
+    if not 0 <= scores.min() <= scores.max() <= 1.001:
         reply["caption"] = "softmax of the model's scores"
         shares = np.exp(scores - scores.max())
         shares /= shares.sum()

@@ -126,3 +126,23 @@ def test_inputs_are_never_paired_by_guesswork():
 def test_pictures_mark_values_that_are_not_finite():
     image = draw_array(np.array([[0, 1], [np.nan, 0.5]]))["image"]
     assert to_pixels(image)[..., :3].tolist() == [[[0] * 3, [255] * 3], [[255, 0, 255], [128] * 3]]
+
+
+@pytest.mark.parametrize(
+    ("shape", "kind"),
+    [
+        ((2, 1000), "classes"),
+        ((1, 1000, 1, 1), "classes"),
+        ((1, 1), "text"),
+        ((1, 3, 8, 8), "image"),
+        ((1, 8, 8, 1), "image"),
+        ((1, 1600, 1), "maps"),
+        ((1, 1, 1600), "maps"),
+        ((1, 21, 8, 8), "maps"),
+        ((1, 3, 4, 8, 8), "maps"),
+        ((0, 4), "text"),
+    ],
+)
+def test_an_output_is_shown_as_what_its_shape_suggests(workspace, shape, kind):
+    workspace.results["model"] = {"y": np.random.default_rng(0).normal(size=shape)}
+    assert kind in ask(workspace, "results.show_output", {"view": "model", "name": "y"})["result"]

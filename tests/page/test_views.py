@@ -183,7 +183,7 @@ class TestLab:
         visitor.visit("#lab?shape=1,2,5,8,8&filters=3&activation=relu")
         rows = visitor.read_table("#methods")
         assert [row[0] for row in rows] == ["auto", "direct", "indexmap", "im2col", "numpy"]
-        assert all(float(row[-1]) < 1e-5 for row in rows)
+        assert all(float(row[3]) < 1e-5 for row in rows)
         assert visitor.page.inner_text("#shader").startswith("#version 300 es")
 
         visitor.press("Copy the call")

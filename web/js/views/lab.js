@@ -111,9 +111,9 @@ export class LabView extends View {
       row.method,
       makeParts(row),
       formatTime(row.total_ms),
+      formatError(row.error),
       formatNumber(row.gflops),
       formatTime(row.first_ms),
-      formatError(row.error),
     ];
     fillTable(byId("methods"), rows.map(makeRow));
   }
