@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pyconv
+from tests.cases.convolutions import ALGORITHMS, check_cases, make_case
 from tests.cases.oracle import assert_close, convolve, convolve_transposed, noise
 
 X, WEIGHT, BIAS = noise(0, 2, 3, 8, 9), noise(1, 5, 3, 3, 3), noise(2, 5)
@@ -101,6 +102,14 @@ def test_weights_of_one_shape_are_not_confused(run):
     scales = [1, 2, 1, 3, 4, 5, 2]
     for y, scale in zip(run(convolve_with_each, X, WEIGHT, scales), scales * 2, strict=True):
         assert_close(y, scale * convolve(X, WEIGHT))
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_the_same_weights_under_another_shape_are_not_confused(run, algorithm):
+    shapes = [(2, 3, 3, 3), (3, 2, 3, 3), (3, 2, 1, 9), (3, 2, 9, 1)]
+    cases = [make_case((1, shape[1], 9, 9), shape) for shape in shapes]
+    assert len({case.weight.tobytes() for case in cases}) == 1
+    check_cases(run, cases, algorithm=algorithm)
 
 
 def test_results_and_tensors_share_no_memory_with_anything(run):

@@ -5,6 +5,7 @@
   const GL = WebGL2RenderingContext;
   const real = {};
   const KINDS = ["Texture", "Framebuffer", "Program", "Shader", "Buffer"];
+  const TEXEL_BYTES = { [GL.RGBA16F]: 8, [GL.RG32F]: 8, [GL.R32F]: 4, [GL.R16F]: 2 };
   const states = new Map();
 
   const monitor = (globalThis.monitor = {
@@ -136,7 +137,7 @@
       demand("MAX_TEXTURE_SIZE", Math.max(width, height));
       demand("MAX_ARRAY_TEXTURE_LAYERS", layers);
       if (monitor.settings.fault === "half precision" && format === GL.RGBA32F) args[2] = GL.RGBA16F;
-      const bytes = width * height * layers * (format === GL.RGBA16F ? 8 : 16);
+      const bytes = width * height * layers * (TEXEL_BYTES[format] ?? 16);
       allocate(state, state.bound[state.unit], bytes, call);
     },
     bufferData(state, [, data], call) {

@@ -147,13 +147,14 @@ def test_arrays_that_lie_past_two_gigabytes_of_heap(device):
 
     def compute(case):
         ballast = [np.empty(1 << 17, np.uint8)]
-        for size in (1 << 26, 1 << 17):  # the small ones fill the gaps below
+        for size in (1 << 26, 1 << 16):  # the small ones fill the gaps below
             ballast.append(np.empty(size, np.uint8))
             while ballast[-1].ctypes.data < 1 << 31:
                 ballast.append(np.empty(size, np.uint8))
         case.x, case.weight = case.x.copy(), case.weight.copy()
-        results = [case.compute(resident, backend="webgl") for resident in (False, True)]
-        return results, [array.ctypes.data for array in (case.x, case.weight, *results)]
+        results = [case.compute(step % 2, backend="webgl") for step in range(12)]
+        inputs = min(case.x.ctypes.data, case.weight.ctypes.data)
+        return results, [inputs, max(y.ctypes.data for y in results)]
 
     case = make_case((1, 96, 24, 24), (64, 96, 3, 3), padding=1)
     results, addresses = device(compute, case)

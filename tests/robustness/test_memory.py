@@ -14,7 +14,7 @@ TILED = {
     "image": ((1, 3, 230, 250), (4, 3, 5, 3), {"padding": "same", "dilation": 2, "relu": True}),
     "signal": ((1, 1, 400_000), (2, 1, 9), {"padding": "causal", "stride": 3}),
     "volume": ((1, 2, 40, 50, 45), (2, 2, 3, 3, 3), {"padding": 1, "channels_last": True}),
-    "batch": ((500, 4, 9, 9), (4, 4, 3, 3), {}),
+    "batch": ((900, 4, 9, 9), (4, 4, 3, 3), {}),
     "weights": ((1, 256, 3, 3), (256, 256, 3, 3), {"padding": 1, "relu": True}),
     "groups": ((1, 600, 20, 20), (600, 2, 3, 3), {"groups": 300}),
     "transposed": ((1, 3, 130, 140), (3, 4, 3, 4), {"stride": 2, "padding": 1, "transposed": True}),
