@@ -58,8 +58,8 @@ class Axis:
 
     def sources(self) -> np.ndarray:
         """The input that each (output, tap) reads, or -1 where there is none."""
-        outputs = np.arange(self.output)[:, None]
-        offsets = np.arange(self.kernel) * self.dilation - self.before
+        outputs = np.arange(self.output, dtype=np.int64)[:, None]
+        offsets = np.arange(self.kernel, dtype=np.int64) * self.dilation - self.before
         if self.transposed:
             sources, remainder = np.divmod(outputs - offsets, self.stride)
             sources[remainder != 0] = -1

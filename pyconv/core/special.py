@@ -1,7 +1,8 @@
 """Helper functions that activations are built from, as numpy and as GLSL.
 
-GLSL leaves `max` of a NaN undefined and computes `exp(x) - 1`, `log(1 + x)` and `tanh` to an
-absolute error only, so the GLSL forms select instead of clamping and use series near zero.
+GLSL's `max` may drop a NaN, and compilers turn a comparison and a select into `max`, so NaNs are
+found by their bits. `exp(x) - 1`, `log(1 + x)` and `tanh` are right only to an absolute error, so
+they take a series near zero.
 """
 
 from __future__ import annotations
@@ -44,18 +45,20 @@ GLSL = {
 vec4 below(vec4 x, float edge, vec4 then, vec4 otherwise) {
     return mix(otherwise, then, lessThan(x, vec4(edge)));
 }""",
-    "at_least": """\
-vec4 at_least(vec4 x, float low) { return mix(x, vec4(low), lessThan(x, vec4(low))); }""",
-    "at_most": """\
-vec4 at_most(vec4 x, float high) { return mix(x, vec4(high), greaterThan(x, vec4(high))); }""",
-    "clip": """\
-vec4 clip(vec4 x, float low, float high) { return at_most(at_least(x, low), high); }""",
-    "larger": """\
-vec4 larger(vec4 a, vec4 b) { return mix(mix(a, b, greaterThan(b, a)), b, isnan(b)); }""",
-    "smaller": """\
-vec4 smaller(vec4 a, vec4 b) { return mix(mix(a, b, lessThan(b, a)), b, isnan(b)); }""",
     "keep_nan": """\
-vec4 keep_nan(vec4 x, vec4 y) { return mix(y, x, isnan(x)); }""",
+vec4 keep_nan(vec4 x, vec4 y) {
+    return mix(y, x, greaterThan(floatBitsToUint(x) & 0x7fffffffu, uvec4(0x7f800000u)));
+}""",
+    "at_least": """\
+vec4 at_least(vec4 x, float low) { return keep_nan(x, max(x, low)); }""",
+    "at_most": """\
+vec4 at_most(vec4 x, float high) { return keep_nan(x, min(x, high)); }""",
+    "clip": """\
+vec4 clip(vec4 x, float low, float high) { return keep_nan(x, min(max(x, low), high)); }""",
+    "larger": """\
+vec4 larger(vec4 a, vec4 b) { return keep_nan(a, keep_nan(b, max(a, b))); }""",
+    "smaller": """\
+vec4 smaller(vec4 a, vec4 b) { return keep_nan(a, keep_nan(b, min(a, b))); }""",
     "nearest_half": """\
 vec4 nearest_half(vec4 x) {
     uvec4 exponent = max(floatBitsToUint(x) & 0x7f800000u, 0x38800000u);
@@ -63,7 +66,7 @@ vec4 nearest_half(vec4 x) {
     return mix(roundEven(x / spacing) * spacing, x * 1e35, greaterThanEqual(abs(x), vec4(65520.0)));
 }""",
     "exponential": """\
-vec4 exponential(vec4 x) { return keep_nan(x, exp(at_least(x, -104.0))); }""",
+vec4 exponential(vec4 x) { return keep_nan(x, exp(max(x, -104.0))); }""",
     "logarithm": """\
 vec4 logarithm(vec4 x) {
     vec4 y = mix(log(x), vec4(uintBitsToFloat(0xff800000u)), equal(x, vec4(0.0)));

@@ -54,7 +54,7 @@ class Builder:
         if value.operation is not None:
             return None
         origin = self._positions[value] if value.data is None else value.data
-        return Source(origin, tuple(movements))
+        return Source(origin, value.shape, tuple(movements))
 
     def is_constant(self, value: Value) -> bool:
         source = self.source(value)

@@ -58,7 +58,8 @@ def _lower_all(builder: Builder, values: list[Value]) -> None:
             builder.placed[value] = builder.get(shorter)
             continue
         for axis in operation.window if isinstance(operation, ops.Conv | ops.Pool) else ():
-            if max(axis.stride, axis.span, abs(axis.before), abs(axis.after)) > LARGEST_REACH:
+            reach = axis.stride, axis.dilation, axis.span, abs(axis.before), abs(axis.after)
+            if max(reach) > LARGEST_REACH:
                 raise MemoryError(f"{axis} reaches further than {LARGEST_REACH:,} positions")
         match operation:
             case ops.Conv():

@@ -34,6 +34,7 @@ class Source(NamedTuple):
     """Host data: the graph's input of that index, or a constant; then some movements."""
 
     origin: int | np.ndarray
+    shape: Shape  # of the origin
     movements: tuple[Movement, ...]
 
 

@@ -40,8 +40,10 @@ def shorten(value: Value) -> Value | None:
 
 
 def halve(value: Value) -> Value | None:
-    """An equal convolution in two parts that each need less memory; None if it is minimal."""
+    """An equal convolution or product in two parts that need less memory; None if it is minimal."""
     operation = value.operation
+    if isinstance(operation, ops.MatMul):
+        return _halve_product(value, operation)
     if not isinstance(operation, ops.Conv):
         return None
     x, weight = value.operands[:2]
@@ -124,6 +126,22 @@ def _split_taps(value: Value, pool: ops.Pool) -> Value:
         parts.append(apply(part, some, name=value.name))
     joined = apply(ops.Elementwise("add" if pool.kind == "sum" else "maximum"), *parts)
     return apply(ops.Elementwise("multiply"), joined, *scale) if scale else joined
+
+
+def _halve_product(value: Value, product: ops.MatMul) -> Value | None:
+    a, b, *c = value.operands
+    axis = 0 if value.shape[0] > 1 else 1 if value.shape[1] > value.shape[2] else 2
+    if axis and a.shape[2] > value.shape[axis]:
+        return _split_product(value, product)
+    if value.shape[axis] == 1:
+        return None
+    parts = []
+    for kept in _halves(value.shape[axis]):
+        left = a if axis == 2 else narrow(a, axis, kept)
+        right = b if axis == 1 or b.shape[axis] == 1 else narrow(b, axis, kept)
+        addend = [narrow(expand(each, value.shape), axis, kept) for each in c]
+        parts.append(apply(product, left, right, *addend, name=value.name))
+    return apply(ops.Concat(axis), *parts, name=value.name)
 
 
 def _split_product(value: Value, product: ops.MatMul) -> Value:

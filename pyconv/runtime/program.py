@@ -30,7 +30,7 @@ from pyconv.runtime.backend import (
     choose_device,
 )
 from pyconv.runtime.jobs import Job, finish, finish_async, within
-from pyconv.runtime.stepwise import run_stepwise
+from pyconv.runtime.stepwise import OFFLOADED, run_stepwise
 from pyconv.runtime.tensor import Tensor
 from pyconv.webgl import device
 from pyconv.webgl.device import Device
@@ -115,7 +115,7 @@ class Program:
         steps = []
         for value in self.graph.values:
             kernel = type(value.operation).__name__
-            if value.operation and gpu and not isinstance(value.operation, ops.Movement):
+            if gpu and isinstance(value.operation, OFFLOADED):
                 steps.append(Step("draw", f"{kernel} in pieces", value.name, value.shape))
             elif value.operation:
                 steps.append(Step("numpy", kernel, value.name, value.shape))

@@ -12,11 +12,13 @@ from typing import TypeAlias
 import numpy as np
 
 from pyconv.core.graph import Graph, Value
-from pyconv.core.operations import Movement
+from pyconv.core.operations import Conv, MatMul
 from pyconv.reference import evaluate
 from pyconv.runtime.jobs import Job, within
 
 Offload: TypeAlias = Callable[[Value, list[np.ndarray]], Job[np.ndarray]]
+
+OFFLOADED = (Conv, MatMul)  # numpy does the others in less time than the transfers take
 
 
 def run_stepwise(
@@ -27,7 +29,7 @@ def run_stepwise(
 ) -> Job[list[np.ndarray]]:
     """The outputs, as arrays that share memory with nothing.
 
-    `offload` computes each operation that is not a movement, in place of numpy. Each operation's
+    `offload` computes the `OFFLOADED` operations in place of numpy. Each operation's
     milliseconds are added to `times`.
     """
     arrays = dict(zip(graph.inputs, inputs, strict=True))
@@ -37,7 +39,7 @@ def run_stepwise(
     for done, (value, operation) in enumerate(steps):
         start = time.perf_counter()
         operands = [arrays[operand] for operand in value.operands]
-        if offload is None or isinstance(operation, Movement):
+        if offload is None or not isinstance(operation, OFFLOADED):
             arrays[value] = evaluate(operation, *operands)
         else:
             share = done / len(steps), (done + 1) / len(steps)

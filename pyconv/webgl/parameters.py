@@ -34,7 +34,7 @@ class _Entry(NamedTuple):
 
 def recipe_of(parameter: Parameter) -> Hashable:
     """All that decides a parameter's contents, apart from its sources' data."""
-    return parameter.recipe, parameter.spec, tuple(each.movements for each in parameter.sources)
+    return parameter.recipe, parameter.spec, tuple(each[1:] for each in parameter.sources)
 
 
 class ParameterCache:

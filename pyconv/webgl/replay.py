@@ -141,7 +141,7 @@ class Run:
         for index, parameter, recipe in self.binding.arguments:
             sources: list[Any] = [
                 inputs[origin] if isinstance(origin, int) else (origin, True)
-                for origin, _ in parameter.sources
+                for origin, _, _ in parameter.sources
             ]
             self.resources[index] = self.device.parameters.of_arguments(parameter, recipe, sources)
         for position, (buffer, view), _, _ in self.plan.inputs:
