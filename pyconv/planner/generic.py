@@ -23,6 +23,7 @@ from pyconv.planner.builder import Builder, undo
 from pyconv.planner.plan import Placed
 
 LONGEST_REDUCTION = 64  # terms in one pass
+MOST_TAPS = 1024  # of a lookup; times a cell's 32 numbers, that is within llvmpipe's loop limit
 
 
 def lane_axis(shape: Shape, operands: Sequence[Placed]) -> int:
@@ -131,6 +132,8 @@ def lower_resample(builder: Builder, value: Value, operation: ops.Resample) -> P
     x = builder.get(value.operands[0])
     if not operation.taps:
         return x
+    if math.prod(taps.indices.shape[1] for taps in operation.taps) > MOST_TAPS:
+        raise MemoryError(f"a lookup of more than {MOST_TAPS} taps does not fit in one draw")
     if len(value.shape) <= 5:
         return _resample(builder, x, operation)
     for taps in operation.taps:
