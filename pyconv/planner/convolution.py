@@ -10,8 +10,9 @@ import numpy as np
 
 from pyconv.core import operations as ops
 from pyconv.core.activations import LINEAR
+from pyconv.core.compose import reshape
 from pyconv.core.geometry import Shape
-from pyconv.core.graph import Value
+from pyconv.core.graph import Value, apply
 from pyconv.core.layout import ceil_div, flat_layout, frame_of, make_grid
 from pyconv.core.view import view_of
 from pyconv.kernels.channels import gathers, plain_order
@@ -57,6 +58,19 @@ def lower_conv(builder: Builder, value: Value, conv: ops.Conv) -> Placed:
         result = _im2col(builder, value, bare, x)
     add = ops.Elementwise("add", conv.activation)
     return combine(builder, add, [result, residual], value.shape) if residual else result
+
+
+def without_unit_width(value: Value) -> Value | None:
+    """A convolution over `(..., H, 1)` as one over `(..., H)`, where a cell can span pixels."""
+    conv = value.operation
+    if not isinstance(conv, ops.Conv) or max(value.shape[2:]) == 1:
+        return None
+    if conv.window[-1].size > 1 or not conv.window[-1].pointwise:
+        return None
+    x, weight, bias, *residual = value.operands
+    x, weight, *residual = (reshape(each, each.shape[:-1]) for each in (x, weight, *residual))
+    lower = replace(conv, window=conv.window[:-1])
+    return reshape(apply(lower, x, weight, bias, *residual, name=value.name), value.shape)
 
 
 def _group_size(value: Value, conv: ops.Conv) -> tuple[int, int]:

@@ -14,7 +14,7 @@ from pyconv.kernels.pool import pool
 from pyconv.planner import generic
 from pyconv.planner.blocking import Work
 from pyconv.planner.builder import Builder, undo
-from pyconv.planner.convolution import lower_conv
+from pyconv.planner.convolution import lower_conv, without_unit_width
 from pyconv.planner.plan import Placed, Plan, Transfer
 from pyconv.planner.product import lower_matmul
 from pyconv.planner.slots import assign_slots
@@ -53,9 +53,9 @@ def _lower_all(builder: Builder, values: list[Value]) -> None:
         if operation is None or isinstance(operation, ops.Movement) or value in builder.placed:
             continue  # these are placed when something reads them
         builder.name = value.name
-        if (shorter := shorten(value)) is not None:
-            _lower_all(builder, ancestry([shorter]))
-            builder.placed[value] = builder.get(shorter)
+        if rewritten := without_unit_width(value) or shorten(value):
+            _lower_all(builder, ancestry([rewritten]))
+            builder.placed[value] = builder.get(rewritten)
             continue
         for axis in operation.window if isinstance(operation, ops.Conv | ops.Pool) else ():
             reach = axis.stride, axis.dilation, axis.span, abs(axis.before), abs(axis.after)

@@ -70,6 +70,11 @@ def test_transposed(browser):
     check_convolutions(browser, [(Block(*b), case) for b in BLOCKS if b[0] == 1 or b[0] % 2 == 0])
 
 
+def test_a_single_column_runs_as_a_row(browser):
+    case = make_case((2, 5, 3, 29, 1), (6, 5, 2, 3, 1), padding=(1, 1, 0))
+    check_convolutions(browser, [(Block(8), case)])
+
+
 def test_depthwise(browser):
     case = make_case((2, 7, 4, 29), (7, 1, 3, 3), groups=7, padding=1)
     check_convolutions(browser, [(Block(pixels), case) for pixels in range(1, 9)])
