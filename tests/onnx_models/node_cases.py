@@ -143,9 +143,11 @@ def passing(operator):
     return [case for case in cases if not re.fullmatch("|".join(DIFFERENT), case.name)]
 
 
-def is_float32(case):
-    """Whether a case takes or gives float32, and has no empty input."""
+def distance_from_gpu(case):
+    """A key that sorts the cases likeliest to draw first: float32, not empty, one exponent."""
     arrays = [*case.feed.values(), *case.expected]
-    if any(isinstance(x, list) for x in arrays):
-        return False
-    return any(x.dtype == np.float32 for x in arrays) and all(x.size for x in case.feed.values())
+    if any(isinstance(x, list) or not x.size for x in arrays):
+        return 3
+    if all(x.dtype != np.float32 for x in arrays):
+        return 2
+    return int(case.operator == "Pow" and arrays[1].size > 1)

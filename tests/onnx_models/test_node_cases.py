@@ -37,8 +37,7 @@ def check_operators(run, names, most=None):
         cases = node_cases.passing(name)
         gpu = all_operators()[name].gpu
         if run.backend == "webgl" and gpu and most:
-            cases.sort(key=lambda case: not node_cases.is_float32(case))
-            cases = cases[:most]
+            cases = sorted(cases, key=node_cases.distance_from_gpu)[:most]
         wrong, draws = faults(run, [node_cases.with_constant_parameters(case) for case in cases])
         assert wrong == {}
         if run.backend == "webgl" and gpu and name not in NO_DRAWS:
@@ -46,7 +45,7 @@ def check_operators(run, names, most=None):
 
 
 def test_each_operator(run):
-    """All the cases on numpy, and in the browser the first two of each GPU operator."""
+    """All the cases on numpy, and in the browser two of each GPU operator."""
     check_operators(run, OPERATORS, most=2)
 
 

@@ -285,7 +285,7 @@ def test_onnxruntimes_own_operators(run, name):
         q = QuantizeLinear(x, s, z) rows = Flatten<axis=3>(x) q_rows = Flatten<axis=3>(q)
         y = com.microsoft.{name}{(FLOATS | BYTES)[name]} }}""",
         **{"w": normal(4, 4, 3, 3), "b": normal(4), "matrix": normal(4, 4)},
-        **{"s": 0.0473, "t": 0.0319, "fine": 0.00713, "z": np.uint8(120)},
+        **{"s": 0.0473, "t": 0.031913, "fine": 0.00713, "z": np.uint8(120)},
         **{"q_matrix": (20 * normal(4, 4)).astype("i1"), "q_bias": (500 * normal(4)).astype("i4")},
         **{"steps": [0.011, 0.017, 0.023, 0.029], "zeros": np.zeros(4, "i1")},
     )

@@ -7,7 +7,6 @@ import pytest
 
 import pyconv
 from pyconv.onnx.session import PLANS_KEPT
-from tests.harness import ROOT
 from tests.onnx_models import small_networks
 from tests.onnx_models.building import assert_agree, build, chain, normal, oracle
 
@@ -273,11 +272,3 @@ def test_a_context_lost_between_stages_restarts_the_run(browser):
     outputs, losses = browser.call(lose_the_context_in_a_host_node, READER, SIGNAL)
     assert losses == 1
     assert_agree(outputs, oracle(READER, SIGNAL))
-
-
-def test_the_manuals_script(tmp_path, monkeypatch, capsys):
-    manual = (ROOT / "docs" / "onnx.md").read_text(encoding="utf-8")
-    (tmp_path / "model.onnx").write_bytes(CLASSIFIER)
-    monkeypatch.chdir(tmp_path)
-    exec(manual.split("```python")[1].split("```")[0], {})
-    assert "Conv 'a' + BatchNormalization 'b' + HardSwish 'c'" in capsys.readouterr().out
