@@ -19,7 +19,8 @@ def table():
     cases = totals.total() - totals[""]
     lines = [
         f"{len(operators)} operators, {on_gpu} of them on the GPU. {sum(passed.values()):,} of "
-        f"their {cases:,} node tests pass on both back ends; the rest are explained above.",
+        f"their {cases:,} node tests in onnx 1.24 pass on both back ends; the rest are "
+        "explained above.",
         "",
         "| Operator | Runs on | Node tests passed |",
         "|---|---|---|",

@@ -4,7 +4,10 @@ import os
 import runpy
 import subprocess
 import sys
+import tempfile
+import zlib
 from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -34,18 +37,18 @@ def photo():
 
 @pytest.fixture(scope="module")
 def resnet18():
-    """The exported model. Its weights are downloaded once, and it is written anew if need be."""
-    path, script = CACHE / "examples" / "resnet18.onnx", EXAMPLES / "export_resnet18.py"
-    if not path.exists() or path.stat().st_mtime < script.stat().st_mtime:
-        scratch = path.parent / str(os.getpid()) / path.name
-        scratch.parent.mkdir(parents=True, exist_ok=True)
-        done = run_script(script.name, scratch)
-        if done.returncode and not path.exists():
-            stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-            stop(f"ResNet-18 could not be downloaded and written: {done.stderr[-500:]}")
-        for suffix in [] if done.returncode else (".txt", ".onnx"):
-            scratch.with_suffix(suffix).replace(path.with_suffix(suffix))
-        scratch.parent.rmdir()
+    """The exported model, which is kept for as long as the script stays the same."""
+    script = EXAMPLES / "export_resnet18.py"
+    path = CACHE / "examples" / f"resnet18-{zlib.crc32(script.read_bytes()):08x}.onnx"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            done = run_script(script.name, Path(scratch) / path.name)
+            if done.returncode:
+                stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+                stop(f"ResNet-18 could not be downloaded and written: {done.stderr[-500:]}")
+            for written in (path.with_suffix(".txt"), path):
+                (Path(scratch) / written.name).replace(written)
     return path
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+import onnx
 import pytest
 
 from pyconv.onnx.operators import all_operators
@@ -40,7 +41,8 @@ def check_operators(run, names, most=None):
             cases = sorted(cases, key=node_cases.distance_from_gpu)[:most]
         wrong, draws = faults(run, [node_cases.with_constant_parameters(case) for case in cases])
         assert wrong == {}
-        if run.backend == "webgl" and gpu and name not in NO_DRAWS:
+        # Earlier releases of onnx have no case for some operators.
+        if run.backend == "webgl" and gpu and cases and name not in NO_DRAWS:
             assert draws > 0, f"{name} drew nothing"
 
 
@@ -77,6 +79,7 @@ def test_only_what_the_manual_lists_is_refused():
     assert [case.name for case, error in refused if not re.search(listed, error)] == []
 
 
+@pytest.mark.skipif(not onnx.__version__.startswith("1.24."), reason="it counts onnx 1.24's tests")
 def test_the_manual_has_the_current_table():
     manual = (ROOT / "docs" / "operators.md").read_text(encoding="utf-8")
     assert operator_table.table() in manual, "run python -m tests.onnx_models.operator_table"
