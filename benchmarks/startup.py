@@ -12,6 +12,7 @@ import statistics
 from pathlib import Path
 
 from pyconv.site.content import MANIFEST, Content, collect_folder, collect_site, read_item
+from pyconv.site.downloads import NUMPY, fetch_wheel
 from pyconv.site.server import serve_in_background
 from tests.harness import CACHE
 from tests.harness.launchers import Chromium
@@ -20,7 +21,7 @@ ALLOWANCE_MS = 500
 
 BARE_WORKER = """
 import { loadPyodide } from "./pyodide/pyodide.mjs";
-const wheel = fetch(%s).then((response) => response.arrayBuffer());
+const wheel = fetch("numpy.zip").then((response) => response.arrayBuffer());
 const pyodide = await loadPyodide();
 const extractDir = pyodide.runPython("import site; site.getsitepackages()[0]");
 pyodide.unpackArchive(await wheel, "zip", { extractDir });
@@ -37,11 +38,10 @@ WATCH = """window.firstResult = new Promise((resolve) => {
 });"""
 
 
-def strip_to_numpy(site: Content) -> Content:
-    """Return a site that loads the same runtime and numpy, and does nothing else."""
-    numpy = json.loads(read_item(site[MANIFEST]))["packages"]["numpy"]
-    worker = BARE_WORKER % json.dumps(numpy)
-    return site | {"index.html": BARE_PAGE.encode(), "bare.js": worker.encode()}
+def strip_to_numpy(site: Content, numpy: bytes | Path) -> Content:
+    """Return a site that loads the same runtime and the given numpy, and does nothing else."""
+    bare: Content = {"index.html": BARE_PAGE.encode(), "bare.js": BARE_WORKER.encode()}
+    return site | bare | {"numpy.zip": numpy}
 
 
 def time_load(site: Content) -> float:
@@ -79,10 +79,12 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     source = collect_site(CACHE)
-    cases = {"bare Pyodide and numpy": strip_to_numpy(source), "page, from source": source}
+    stock = strip_to_numpy(source, fetch_wheel(NUMPY, CACHE))
+    cases = {"bare: stock Pyodide and numpy": stock, "page, from source": source}
     if options.site:
         release = collect_folder(options.site)
-        cases["bare, the release's bytecode"] = strip_to_numpy(release)
+        numpy = json.loads(read_item(release[MANIFEST]))["packages"]["numpy"]
+        cases["bare: the release's own files"] = strip_to_numpy(release, release[numpy])
         cases["page, release"] = release
     report(cases, options.rounds)
 

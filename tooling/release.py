@@ -36,29 +36,24 @@ def provide_compiler() -> Path:
     return provide_venv(CACHE / "release-venv", [COMPILER], base=python).with_name("pyodide")
 
 
-def compile_archive(compiler: Path, name: str, data: bytes) -> tuple[str, bytes]:
-    """Return the name and the bytes of a wheel or zip with bytecode in place of its source."""
+def compile_archive(compiler: Path, name: str, data: bytes) -> bytes:
+    """Return a zip file with bytecode in place of its source."""
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, Path(name).name)
         source.write_bytes(data)
         # With the work tree on its path, the compiler would import build.py for PyPA's `build`.
         variables = {**os.environ, "PYTHONPATH": ""}
         subprocess.run([compiler, "py-compile", "--silent", source], env=variables, check=True)
-        (compiled,) = Path(scratch).iterdir()
-        return Path(name).with_name(compiled.name).as_posix(), compiled.read_bytes()
+        return source.read_bytes()
 
 
 def compile_site(content: Content, compiler: Path) -> Content:
     """Return the content with its packages and Pyodide's standard library compiled."""
     content = dict(content)
     manifest = json.loads(read_item(content[MANIFEST]))
-    for package, name in [*manifest["packages"].items(), (None, STANDARD_LIBRARY)]:
+    for name in (*manifest["packages"].values(), STANDARD_LIBRARY):
         announce(f"Compiling {name}")
-        compiled_name, data = compile_archive(compiler, name, read_item(content.pop(name)))
-        content[compiled_name] = data
-        if package is not None:
-            manifest["packages"][package] = compiled_name
-    content[MANIFEST] = json.dumps(manifest, indent=2).encode()
+        content[name] = compile_archive(compiler, name, read_item(content[name]))
     return content
 
 

@@ -7,8 +7,10 @@ from the same mapping, so it can serve nothing else.
 import importlib.util
 import io
 import json
+import re
 import shutil
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 from typing import TypeAlias
@@ -30,6 +32,7 @@ PACKAGE = Path(__file__).resolve().parents[1]
 PYODIDE_CDN = f"https://cdn.jsdelivr.net/pyodide/v{PYODIDE_VERSION}/full/"
 MANIFEST = "pyconv-site.json"
 MODEL_LIST = "models.json"
+UNUSED_AT_RUN_TIME = re.compile(r"/tests/|\.(pyi|pxd|h|a)$")
 EXTERNAL_DATA_ENDINGS = (".onnx.data", ".onnx_data", ".data")
 
 
@@ -48,8 +51,8 @@ def collect_site(cache: Path, pyodide_url: str | None = None) -> Content:
     has_wheels = has_pip or (NUMPY.locate(cache).exists() and PROTOBUF.locate(cache).exists())
     if has_wheels:
         for wheel in (NUMPY, PROTOBUF):
-            packages[wheel.name] = f"packages/{wheel.file_name}"
-            content[packages[wheel.name]] = fetch_wheel(wheel, cache)
+            packages[wheel.name] = f"packages/{wheel.name}-{wheel.version}.zip"
+            content[packages[wheel.name]] = _trim_wheel(fetch_wheel(wheel, cache), cache)
 
     if pyodide_url is not None:
         pyodide_url = pyodide_url.removesuffix("pyodide.mjs").removesuffix("pyodide.js")
@@ -122,6 +125,22 @@ def collect_folder(folder: Path) -> Content:
     """Return every file under a folder, except the bytecode that installing it left there."""
     files = [path for path in sorted(folder.rglob("*")) if path.is_file()]
     return {path.relative_to(folder).as_posix(): path for path in files if path.suffix != ".pyc"}
+
+
+def _trim_wheel(wheel: Path, cache: Path) -> Path:
+    """Return a copy with no tests, stubs or headers: in numpy they are half of the unpacking."""
+    trimmed = cache / "trimmed" / f"{wheel.stem}.zip"
+    if trimmed.exists():
+        return trimmed
+    trimmed.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache) as scratch:
+        draft = Path(scratch, trimmed.name)
+        with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(draft, "w") as target:
+            for member in source.infolist():
+                if not UNUSED_AT_RUN_TIME.search(member.filename):
+                    target.writestr(member, source.read(member))
+        draft.replace(trimmed)
+    return trimmed
 
 
 def _zip_package() -> bytes:

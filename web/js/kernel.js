@@ -28,7 +28,7 @@ export class KernelGrid {
     root.oninput = ({ target }) => tint(target);
     root.onpaste = (event) => {
       const text = event.clipboardData.getData("text/plain");
-      if (!/[\s;[]|,.*,/.test(text.trim())) return;
+      if (!/[\s;[]|,.*,/.test(text.trim().replace(/ *\/ */, "/"))) return;
       event.preventDefault();
       onTable(text);
     };

@@ -122,6 +122,8 @@ export class ModelView extends View {
     if (drawing.problem) {
       this.labels.refuse();
       this.say(drawing.problem);
+    } else if (drawing.classes) {
+      this.labels.accept();
     }
   }
 
