@@ -5,6 +5,7 @@ works offline after that. Arguments that a command does not know go to the tool 
 """
 
 import argparse
+import signal
 import subprocess
 import sys
 
@@ -75,6 +76,7 @@ def main() -> int:
     )
     parser.add_argument("task", choices=TASKS)
     task = TASKS[parser.parse_args(sys.argv[1:2]).task]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the tool stops too
     try:
         task(sys.argv[2:])
     except subprocess.CalledProcessError as error:
