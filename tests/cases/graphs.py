@@ -39,6 +39,16 @@ class GraphCase:
         ]
         return "\n".join([f"random_graph({self.seed})", *lines])
 
+    def poisoned(self):
+        """The same graph with one NaN in each input, apart from the weights of convolutions."""
+        convs = [value for value in self.graph.values if isinstance(value.operation, ops.Conv)]
+        weights = {value.operands[1] for value in convs}
+        random, inputs = np.random.default_rng(self.seed), [x.copy() for x in self.inputs]
+        for value, x in zip(self.graph.inputs, inputs, strict=True):
+            if value not in weights and x.size > 8:
+                x.flat[random.integers(x.size)] = np.nan
+        return replace(self, inputs=inputs)
+
     def expected(self):
         """All outputs in float64, joined into one vector."""
         known = dict(zip(self.graph.inputs, self.inputs, strict=True))
@@ -254,7 +264,7 @@ def random_graph(seed):
     return GraphCase(seed, Graph(tuple(grower.inputs), outputs), list(grower.inputs.values()))
 
 
-def run_graphs(cases, backend, precision="float32"):
+def run_graphs(cases, backend):
     """Each graph's outputs as one vector, or its error as text.
 
     A second run, which for some graphs takes and gives Tensors, must give the same values.
@@ -262,11 +272,12 @@ def run_graphs(cases, backend, precision="float32"):
     import traceback
 
     from pyconv.runtime import Program
+    from tests.cases.oracle import assert_close
 
     results = []
     for case in cases:
         try:
-            program = Program(case.graph, backend, precision)
+            program = Program(case.graph, backend)
             outputs = program.run(case.inputs)
             assert [y.shape for y in outputs] == [value.shape for value in case.graph.outputs]
             joined = np.concatenate([y.ravel() for y in outputs])
@@ -276,8 +287,7 @@ def run_graphs(cases, backend, precision="float32"):
             else:
                 outputs = program.run(case.inputs)
             again = np.concatenate([y.ravel() for y in outputs])
-            slack = 1e-5 if precision == "float32" else 1e-2
-            np.testing.assert_allclose(again, joined, 0, slack * abs(joined).max())
+            assert_close(again, joined, label="the second run")
             results.append(joined)
         except Exception:
             results.append(traceback.format_exc(limit=-4))
@@ -285,5 +295,6 @@ def run_graphs(cases, backend, precision="float32"):
 
 
 def check_graphs(run, seeds):
-    cases = [random_graph(seed) for seed in seeds]
+    """Check each graph on finite inputs, and then that a NaN goes just where it should."""
+    cases = [each for case in map(random_graph, seeds) for each in (case, case.poisoned())]
     check_results(cases, run(run_graphs, cases), map(GraphCase.expected, cases))
