@@ -38,6 +38,7 @@ class Limits:
     uniform_bytes: int = 16384
     zero_outside: bool = False  # a fetch at a negative coordinate gives zeros
     software: bool = False
+    samples: bool = False  # read by sampling, which SwiftShader does 1.5x faster than fetching
 
 
 class TextureSpec(NamedTuple):

@@ -14,7 +14,7 @@ OUTSIDE = "const int OUTSIDE = -(1 << 29);"
 
 
 def declare_grid(shader: Shader, name: str, grid: Grid) -> None:
-    """Declare the sampler `name` and `ivec3 name_place(cell)`, the first texel of a cell."""
+    """Declare `ivec3 name_place(cell)`, the first texel of a cell, and `name_load(place)`."""
     integer = grid.format == "int32"
     shader.samplers.append(name)
     shader.define(f"uniform highp {'i' * integer}sampler2DArray {name}_texture;")
@@ -27,6 +27,12 @@ def declare_grid(shader: Shader, name: str, grid: Grid) -> None:
         page, row = divide(f"(cell >> {shift})", grid.height)
         place = f"{left}, {row}, {page} * {grid.depth}"
     shader.define(f"ivec3 {name}_place(int cell) {{ return ivec3({place}); }}")
+    load = f"texelFetch({name}_texture, place, 0)"
+    if shader.limits.samples and not integer:
+        shader.define(f"vec2 {name}_scale;")
+        shader.opening.append(f"{name}_scale = 1.0 / vec2(textureSize({name}_texture, 0));")
+        load = f"texture({name}_texture, vec3((vec2(place) + 0.5) * {name}_scale, place.z))"
+    shader.define(f"{'i' * integer}vec4 {name}_load(ivec3 place) {{ return {load}; }}")
 
 
 def declare_cells(shader: Shader, name: str, layout: Layout, *, padded: bool = False) -> None:
@@ -38,9 +44,9 @@ def declare_cells(shader: Shader, name: str, layout: Layout, *, padded: bool = F
     group, within = divide("slice", layout.slices)
     plane = "" if layout.flat else f" * {shader.size(f'{name}_plane', layout.plane)}"
     layer = "pixel" if layout.slices == 1 else f"{within} * {layout.pixels} + pixel"
-    fetch = f"texelFetch({name}_texture, place, 0)"
-    if padded and not shader.limits.zero_outside:
-        fetch = f"cell < 0 ? vec4(0.0) : {fetch}"
+    fetch = f"{name}_load(place)"
+    if padded and (shader.limits.samples or not shader.limits.zero_outside):
+        fetch = f"mix({fetch}, vec4(0.0), bvec4(cell < 0))"
     shader.define(f"""\
 vec4 {name}_fetch(int cell, int pixel, int slice) {{
     ivec3 place = {name}_place(cell + {group}{plane}) + ivec3(0, 0, {layer});

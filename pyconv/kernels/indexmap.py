@@ -48,7 +48,7 @@ def indexmap(
     shader.define(f"""\
 ivec2 look_up(int image, int position, int tap) {{
     int entry = position * {taps} + tap;
-    int offset = texelFetch(table_texture, table_place(entry >> 2), 0)[entry & 3];
+    int offset = table_load(table_place(entry >> 2))[entry & 3];
     return offset < 0 ? ivec2(OUTSIDE, 0) : ivec2(image + {column}, {pixel});
 }}""")
     sources = [

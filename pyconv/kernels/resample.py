@@ -30,7 +30,7 @@ def resample(shader: Shader, axes: dict[int, Taps], fill: float, x: View, table:
     per_lane = CHANNEL_AXIS in axes
     declare_reader(shader, "x", x, frame_of(x.shape), aligned=not per_lane)
     declare_grid(shader, "table", table)
-    shader.define("ivec4 entry(int i) { return texelFetch(table_texture, table_place(i), 0); }")
+    shader.define("ivec4 entry(int i) { return table_load(table_place(i)); }")
     position = ", ".join(f"tap_{a}.x" if index in axes else a for index, a in enumerate(AXES))
     weighted = [AXES[axis] for axis, taps in axes.items() if taps.weights is not None]
     weight = "".join(f"intBitsToFloat(tap_{name}.y) * " for name in weighted)

@@ -56,6 +56,7 @@ class Shader:
         self.limits = limits
         self.sizes = {"first_cell": 0}
         self.samplers: list[str] = []
+        self.opening: list[str] = []  # statements that run before all others
         self._definitions: dict[str, None] = {}
 
     def size(self, name: str, value: int) -> str:
@@ -100,7 +101,7 @@ struct Cell {{ int n, group, z, y, c, x, column; }};
     def _locate(self) -> str:
         target = self.target
         n, _, depth, height, _ = target.frame
-        steps = []
+        steps = list(self.opening)
         if target.flat:
             steps.append("at.group = cell;")
         else:

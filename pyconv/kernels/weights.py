@@ -119,7 +119,7 @@ layout(std140) uniform Weights {{ Step steps[{order.steps}]; }};""")
         """One `vec4` of the step that `name` points at."""
         if self.uniform:
             return f"steps[{name}].texels[{index}]"
-        return f"texelFetch(weights_texture, {name} + ivec3({index}, 0, 0), 0)"
+        return f"weights_load({name} + ivec3({index}, 0, 0))"
 
     def open(self) -> str:
         """The statements that find this slice group's stretch, and point `bias` at its start."""

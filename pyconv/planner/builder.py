@@ -25,6 +25,7 @@ from pyconv.kernels.elementwise import elementwise
 from pyconv.kernels.shader import Kernel, Shader
 from pyconv.kernels.weights import pad_axes
 from pyconv.planner.blocking import Block, Work, choose_block, copy_pixels
+from pyconv.planner.host import suits_host, to_texels
 from pyconv.planner.plan import Buffer, Parameter, Pass, Placed, Source, Transfer, UniformSpec
 
 
@@ -101,10 +102,20 @@ class Builder:
 
     def copy(self, placed: Placed, layout: Layout, title: str = "pack") -> Placed:
         """The value copied into a layout."""
-        if (placed, layout) not in self._copies:
-            kernel = elementwise(self.shader(title, layout), ops.Elementwise(), [placed.view])
-            self._copies[placed, layout] = self.draw(kernel, placed.view.shape, a=placed)
-        return self._copies[placed, layout]
+        if (placed, layout) in self._copies:
+            return self._copies[placed, layout]
+        view = placed.view
+        upload = next((end for end in self.inputs if end.placed.buffer is placed.buffer), None)
+        flat = upload is not None and not upload.resident and upload.convert is None
+        if upload and flat and suits_host(view, layout, self.limits):
+            copy = Placed(Buffer(layout.grid.texture), view_of(layout, view.shape))
+            convert = partial(to_texels, view, layout)
+            self.inputs.append(upload._replace(placed=copy, convert=convert))
+        else:
+            kernel = elementwise(self.shader(title, layout), ops.Elementwise(), [view])
+            copy = self.draw(kernel, view.shape, a=placed)
+        self._copies[placed, layout] = copy
+        return copy
 
     def layout(self, shape: Shape, block: Block | None = None, format: str | None = None) -> Layout:
         """A layout for a new tensor."""

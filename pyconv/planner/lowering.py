@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from pyconv.core import operations as ops
 from pyconv.core.graph import Graph, Value, ancestry
@@ -15,6 +16,7 @@ from pyconv.planner import generic
 from pyconv.planner.blocking import Work
 from pyconv.planner.builder import Builder, undo
 from pyconv.planner.convolution import lower_conv, without_unit_width
+from pyconv.planner.host import from_texels, suits_host
 from pyconv.planner.plan import Placed, Plan, Transfer
 from pyconv.planner.product import lower_matmul
 from pyconv.planner.slots import assign_slots
@@ -40,10 +42,18 @@ def make_plan(
     outputs = []
     for position, (value, stays) in enumerate(zip(graph.outputs, resident, strict=True)):
         builder.name = value.name
-        place = _keep if stays else _unpack
-        outputs.append(Transfer(position, place(builder, builder.get(value)), stays, value.name))
-    slots, homes = assign_slots(builder.inputs, builder.passes, outputs)
-    steps = tuple(builder.inputs), tuple(builder.passes), tuple(outputs)
+        placed, convert = builder.get(value), None
+        if stays:
+            placed = _keep(builder, placed)
+        elif suits_host(placed.view, placed.view.layout, limits):
+            convert = partial(from_texels, placed.view)
+        else:
+            placed = _unpack(builder, placed)
+        outputs.append(Transfer(position, placed, stays, value.name, convert))
+    used = {end.placed.buffer for end in outputs}.union(*(each.sources for each in builder.passes))
+    inputs = tuple(end for end in builder.inputs if end.placed.buffer in used)
+    slots, homes = assign_slots(inputs, builder.passes, outputs)
+    steps = inputs, tuple(builder.passes), tuple(outputs)
     return Plan(*steps, tuple(builder.parameters), slots, homes)
 
 

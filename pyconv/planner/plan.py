@@ -93,6 +93,7 @@ class Transfer(NamedTuple):
     placed: Placed
     resident: bool  # a Tensor, so nothing is copied
     name: str
+    convert: Callable[[np.ndarray], np.ndarray] | None = None  # between the array and the texels
 
 
 @dataclass(frozen=True, eq=False)

@@ -107,6 +107,7 @@ def device_info() -> dict[str, Any]:
     else:
         ledger, pooled, limits = gpu.ledger, gpu.bytes_pooled, asdict(gpu.limits)
         software = limits.pop("software")
+        del limits["samples"]
         info = {
             "backend": "webgl",
             "renderer": gpu.renderer,

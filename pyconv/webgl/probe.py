@@ -40,14 +40,17 @@ def probe(gl: GL, ledger: Ledger, vertex: Any) -> Limits:
     )
     if gl.isContextLost():
         raise lost()
-    software = any(word in renderer_name(gl).lower() for word in _SOFTWARE)
+    renderer = renderer_name(gl).lower()
+    software, samples = any(word in renderer for word in _SOFTWARE), "swiftshader" in renderer
     side = min(1 << int(side).bit_length() - 1, LONGEST_SIDE)
     # iPhones report 8 draw buffers but take 4 or 2 of RGBA32F.
     for targets in (count for count in (8, 4, 2, 1) if count <= min(buffers, attachments)):
         zero_outside = _try_targets(gl, ledger, vertex, targets)
         if zero_outside is not None:
             uniform_bytes = min(int(uniform_bytes), 1 << 16)
-            return Limits(side, int(layers), targets, uniform_bytes, zero_outside, software)
+            return Limits(
+                side, int(layers), targets, uniform_bytes, zero_outside, software, samples
+            )
     if gl.isContextLost():
         raise lost()
     raise WebGLUnavailableError("this WebGL2 driver failed a test of drawing exact float32 values")

@@ -12,7 +12,7 @@ import numpy as np
 from pyconv.core.layout import ceil_div
 from pyconv.core.view import View
 from pyconv.planner.draws import LONGEST_DRAW, cut_into_draws
-from pyconv.planner.plan import Buffer, Parameter, Pass, Plan, UniformSpec
+from pyconv.planner.plan import Buffer, Parameter, Pass, Plan, Transfer, UniformSpec
 from pyconv.webgl.bridge import to_js
 from pyconv.webgl.device import Device, totals
 from pyconv.webgl.parameters import HostArray, recipe_of
@@ -144,12 +144,13 @@ class Run:
                 for origin, _, _ in parameter.sources
             ]
             self.resources[index] = self.device.parameters.of_arguments(parameter, recipe, sources)
-        for position, (buffer, view), _, _ in self.plan.inputs:
+        for position, (buffer, view), _, _, convert in self.plan.inputs:
             index = self.binding.index[buffer]
             if (resident := residents[position]) is not None:
                 self.resources[index] = resident.storage.texture
             elif (host := inputs[position]) is not None:
-                self.resources[index].write(host[0], view.layout.grid.texture)
+                array = convert(host[0]) if convert else host[0]
+                self.resources[index].write(array, view.layout.grid.texture)
                 totals["uploads"] += 1
                 self.device.gl.flush()
         if self.device.ledger.unchecked:  # now, before another run can use what failed
@@ -193,14 +194,14 @@ class Run:
             device.check()
         kept: dict[int, Storage] = {}
         outputs: list[np.ndarray | Resident] = []
-        for _, (buffer, view), resident, _ in self.plan.outputs:
-            index = self.binding.index[buffer]
-            if not resident:
-                outputs.append((yield from self.read(index, view)))
+        for end in self.plan.outputs:
+            if not end.resident:
+                outputs.append((yield from self.read(end)))
                 continue
+            index = self.binding.index[end.placed.buffer]
             if index not in kept:
                 kept[index] = Storage(device, self.resources[index])
-            outputs.append(Resident(kept[index], view))
+            outputs.append(Resident(kept[index], end.placed.view))
         if kept and device.gl.isContextLost():
             raise lost()
         for index in range(len(self.plan.slots)):
@@ -208,16 +209,17 @@ class Run:
                 device.recycle(self.resources[index])
         return outputs
 
-    def read(self, index: int, view: View) -> Generator[float, None, np.ndarray]:
-        """Read a flat tensor back, straight into the array that is returned."""
-        grid = view.layout.grid
-        row, rows = 4 * grid.width, ceil_div(grid.cells, grid.width)
+    def read(self, end: Transfer) -> Generator[float, None, np.ndarray]:
+        """Read an output back. A flat one lands straight in the array that is returned."""
+        buffer, view = end.placed
+        texture, grid = self.resources[self.binding.index[buffer]], view.layout.grid
+        row, rows = 4 * grid.width, grid.depth * ceil_div(grid.cells, grid.width)
         elements = np.empty(rows * row, np.float32)
-        for start, page, top, count in bands(grid.texture, 0, rows):
+        for start, layer, top, count in bands(grid.texture, 0, rows):
             if start:
-                yield 0.96
-            self.resources[index].read(
-                elements[start * row :][: count * row], grid.width, page, top
-            )
+                yield 0.96 + 0.04 * start / rows
+            texture.read(elements[start * row :][: count * row], grid.width, layer, top)
         totals["readbacks"] += 1
+        if end.convert:
+            return end.convert(elements)
         return elements[: math.prod(view.shape)].reshape(view.shape)

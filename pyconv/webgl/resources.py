@@ -61,6 +61,8 @@ class Texture:
         gl.texStorage3D(kind, 1, getattr(gl, _FORMATS[spec.format][0]), *spec[:3])
         gl.texParameteri(kind, gl.TEXTURE_MIN_FILTER, gl.NEAREST)
         gl.texParameteri(kind, gl.TEXTURE_MAG_FILTER, gl.NEAREST)
+        gl.texParameteri(kind, gl.TEXTURE_WRAP_S, gl.CLAMP_TO_EDGE)
+        gl.texParameteri(kind, gl.TEXTURE_WRAP_T, gl.CLAMP_TO_EDGE)
 
     def __del__(self) -> None:
         for framebuffer in self._framebuffers.values():

@@ -43,8 +43,7 @@ def time_steps(
     times = [loading * size / sum(sizes) for size in sizes]
     for each in run.binding.passes:
         times.append(measure(lambda: deque(run.draw([each]), 0)))  # noqa: B023
-    for _, (buffer, view), resident, _ in run.plan.outputs:
-        if not resident:
-            index = run.binding.index[buffer]
-            times.append(measure(lambda: deque(run.read(index, view), 0)))  # noqa: B023
+    for end in run.plan.outputs:
+        if not end.resident:
+            times.append(measure(lambda: deque(run.read(end), 0)))  # noqa: B023
     return times

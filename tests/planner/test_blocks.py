@@ -1,7 +1,8 @@
 """Every block that the rule can pick, in every kernel that takes one, on the real context.
 
 Small shapes get small blocks, and a software renderer never gets uniform weights, so these tests
-replace the rule's estimate with one that favours the block under test.
+replace the rule's estimate with one that favours the block under test. They also drop the software
+renderer's ways of reading and packing, so that the shaders are those of a graphics card.
 """
 
 import numpy as np
@@ -20,9 +21,12 @@ BLOCKS = [(pixels, slices) for slices in (1, 2, 4, 8) for pixels in range(1, 8 /
 
 def with_blocks(jobs):
     """For each (block, case or (graph, inputs)): the result, and the blocks of its passes."""
+    from dataclasses import replace
+
     from pyconv import functions
     from pyconv.planner import blocking
     from pyconv.runtime import Program
+    from pyconv.webgl import device
     from tests.cases.convolutions import compute_twice
 
     estimate, results, chosen = blocking.estimate, [], []
@@ -31,6 +35,8 @@ def with_blocks(jobs):
         chosen[-1] |= block == wanted
         return block != wanted
 
+    gpu = device.current()
+    limits, gpu.limits = gpu.limits, replace(gpu.limits, software=False, samples=False)
     blocking.estimate = favour
     try:
         for wanted, job in jobs:  # noqa: B007
@@ -42,7 +48,7 @@ def with_blocks(jobs):
             else:
                 results += compute_twice([job], backend="webgl")
     finally:
-        blocking.estimate = estimate
+        blocking.estimate, gpu.limits = estimate, limits
         blocking.choose_block.cache_clear()
         functions._programs.clear()
     return results, chosen
