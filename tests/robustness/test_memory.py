@@ -163,7 +163,7 @@ def test_a_terabyte_is_refused_at_once_with_its_size(run):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_strides_and_paddings_past_int32_give_the_right_few_outputs(run, algorithm):
+def test_enormous_strides_and_paddings_give_the_right_few_outputs(run, algorithm):
     def compute(x, weight, far, algorithm, backend):
         options = {"padding": far, "algorithm": algorithm, "backend": backend}
         return pyconv.conv(x, weight, dilation=far, **options), pyconv.conv(
@@ -173,7 +173,7 @@ def test_strides_and_paddings_past_int32_give_the_right_few_outputs(run, algorit
     x, weight = noise(0, 1, 1, 5, 5), noise(1, 1, 1, 3, 3)
     centre = np.zeros((1, 1, 3, 3))
     centre[..., 1, 1] = (x[..., :3, :3] * weight).sum()
-    for far in (2**28 + 1, 2**32 + 1):
-        dilated, strided = run(compute, x, weight, far, algorithm)
+    for far in (2**26 - 1, 2**28 + 1, 2**32 + 1):  # shaders reach 2**27; past that, numpy runs
+        dilated, strided = run(compute, x, weight, far, algorithm, expect_draws=far < 2**26)
         assert_close(dilated, x * weight[0, 0, 1, 1], label=far)
         assert_close(strided, centre, label=far)
