@@ -20,9 +20,10 @@ import pyconv
 from benchmarks.layers import FIXED
 from benchmarks.workload import Layer
 
-REPEATS = 9
+ROUNDS = 5  # the libraries take turns, so that a change in the machine's speed reaches both
+REPEATS = 5
 # Both libraries keep their threads spinning after a call, which would slow the other one.
-SETTLING_SECONDS = 0.2
+SETTLING_SECONDS = 0.15
 
 
 class Timing(NamedTuple):
@@ -43,7 +44,11 @@ def measure(layers: Iterable[Layer] = FIXED, *, one_thread: bool = False) -> Ite
             raise RuntimeError(f"pyconv and onnxruntime disagree on {layer.name}")
         clock = time.process_time if one_thread else time.perf_counter
         dense = layer.groups == 1 and not layer.transposed
-        yield Timing(layer.name, dense, _median_ms(ours, clock), _median_ms(theirs, clock))
+        pause = 0 if one_thread else SETTLING_SECONDS
+        rounds = [
+            [_median_ms(call, clock, pause) for call in (ours, theirs)] for _ in range(ROUNDS)
+        ]
+        yield Timing(layer.name, dense, *np.median(rounds, axis=0).tolist())
 
 
 def _prepare(layer: Layer, one_thread: bool) -> tuple[Callable[[], Any], Callable[[], Any]]:
@@ -72,8 +77,8 @@ def _prepare(layer: Layer, one_thread: bool) -> tuple[Callable[[], Any], Callabl
     )
 
 
-def _median_ms(call: Callable[[], object], clock: Callable[[], float]) -> float:
-    time.sleep(SETTLING_SECONDS)
+def _median_ms(call: Callable[[], object], clock: Callable[[], float], pause: float) -> float:
+    time.sleep(pause)
     call()
     times = []
     for _ in range(REPEATS):
