@@ -17,7 +17,7 @@ from benchmarks.contenders import (
 )
 from benchmarks.formats import MISSING, figure, megabytes, milliseconds, ratio, table
 from benchmarks.results import Results, speedup
-from benchmarks.targets import judge_all, ours
+from benchmarks.targets import call_bytes, judge_all, ours
 
 SHORT_TITLES = {
     TFJS: "TF.js",
@@ -208,7 +208,7 @@ def _growth(results: Results) -> str:
     for name in results.names("growth", "resident"):
         if record := ours(results, name, "resident", FUNCTION):
             description = results.cases[name].description
-            rows.append([description, milliseconds(record), megabytes(record.peak_bytes)])
+            rows.append([description, milliseconds(record), megabytes(call_bytes(results, name))])
     return _table(["Layer", "Resident", "Peak GPU memory"], rows)
 
 

@@ -165,8 +165,9 @@ class Benchmark:
         self.run_layer(OVERHEAD_LAYER, "overhead", {FUNCTION: ["overhead"]})
 
     def run_growth(self) -> None:
+        # Memory is that of the host calls, before the pool also holds the resident calls' textures.
         for layer in (layers.GROWTH_BASE, *layers.GROWN):
-            self.run_layer(layer, "growth", {FUNCTION: ["resident"]})
+            self.run_layer(layer, "growth", {FUNCTION: ["host", "resident"]})
 
     def run_layer(self, layer: Layer, kind: str, plan: Plan) -> None:
         plan = self.select(layer.name, plan)

@@ -193,6 +193,12 @@ def _memory(results: Results) -> Iterator[Verdict]:
     yield _judge_ceiling("GPU memory of a network", target, shares, 1, "{:.0%} of that".format)
 
 
+def call_bytes(results: Results, name: str) -> int | None:
+    """The peak GPU memory of a layer's host-to-host calls, in a context of their own."""
+    record = ours(results, name, "host", FUNCTION)
+    return record.peak_bytes if record else None
+
+
 def _growth(results: Results) -> Iterator[Verdict]:
     base = ours(results, layers.GROWTH_BASE.name, "resident", FUNCTION)
     times: Figures = {}
@@ -202,8 +208,8 @@ def _growth(results: Results) -> Iterator[Verdict]:
         if base and record:
             name = layer.name.removeprefix("growth-")
             times[name] = speedup(base, record)
-            known = record.peak_bytes and base.peak_bytes
-            sizes[name] = (record.peak_bytes or 0) / (base.peak_bytes or 1) if known else None
+            small, large = (call_bytes(results, each.name) for each in (layers.GROWTH_BASE, layer))
+            sizes[name] = large / small if small and large else None
     what = "Ten times the pixels, batch or channels"
     ceiling = layers.GROWTH * TIME_NOISE
     yield _judge_ceiling(f"{what}: time", "at most 10×, plus a tenth for noise", times, ceiling)

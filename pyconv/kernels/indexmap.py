@@ -22,12 +22,12 @@ def index_count(window: Window) -> int:
 
 
 def index_table(window: Window, pitch: int) -> np.ndarray:
-    """Each (position, tap)'s offset in one channel of one image, or -1 in the padding.
+    """Each (tap, position)'s offset in one channel of one image, or -1 in the padding.
 
     Rows of the input lie `pitch` pixels apart.
     """
     axes = three_axes(window)
-    z, y, x = (axis.sources().astype(np.int32) for axis in axes)
+    z, y, x = (axis.sources().T.astype(np.int32) for axis in axes)
     z, y, x = z[:, None, None, :, None, None], y[:, None, None, :, None], x[:, None, None, :]
     table: np.ndarray = (z * axes[1].size + y) * pitch + x
     table[(z < 0) | (y < 0) | (x < 0)] = -1
@@ -38,7 +38,7 @@ def indexmap(
     shader: Shader, groups: int, x: Layout, weights: Weights, table: Grid, epilogue: Epilogue
 ) -> Kernel:
     """Convolve `x` by walking the table, which holds four entries to a texel."""
-    _, _, _, height, width = shader.target.frame
+    _, _, depth, height, width = shader.target.frame
     declare_cells(shader, "x", x, padded=True)
     declare_grid(shader, "table", table)
     first_channel, channels = sum_channels(shader, groups, weights)
@@ -47,7 +47,7 @@ def indexmap(
     shader.define(OUTSIDE)
     shader.define(f"""\
 ivec2 look_up(int image, int position, int tap) {{
-    int entry = position * {taps} + tap;
+    int entry = tap * {shader.size("positions", depth * height * width)} + position;
     int offset = table_load(table_place(entry >> 2))[entry & 3];
     return offset < 0 ? ivec2(OUTSIDE, 0) : ivec2(image + {column}, {pixel});
 }}""")

@@ -106,7 +106,7 @@ struct Cell {{ int n, group, z, y, c, x, column; }};
             steps.append("at.group = cell;")
         else:
             digits = [("column", target.columns), ("y", height), ("z", depth), ("n", n)]
-            *inner, last = [digit for digit in digits if digit[1] > 1] or digits[:1]
+            *inner, last = digits[:1] + [digit for digit in digits[1:] if digit[1] > 1]
             if target.groups > 1:
                 plane = self.size("out_plane", target.plane)
                 steps += [f"at.group = cell / {plane};", f"cell -= at.group * {plane};"]

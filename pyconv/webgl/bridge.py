@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pyconv.errors import WebGLUnavailableError
+from pyconv.errors import ContextLostError, WebGLUnavailableError
 
 IN_BROWSER = sys.platform == "emscripten"
 
@@ -66,6 +66,11 @@ class GL:
         return member
 
 
+def lost() -> ContextLostError:
+    """The error for a context that went away in mid-run."""
+    return ContextLostError("the browser took the WebGL context away")
+
+
 def open_context() -> GL:
     """A new WebGL2 context that can draw into float textures."""
     if not IN_BROWSER:
@@ -88,6 +93,8 @@ def open_context() -> GL:
             "or blocked for this page after a GPU reset"
         )
     if not context.getExtension("EXT_color_buffer_float"):
+        if context.isContextLost():
+            raise lost()
         raise WebGLUnavailableError("this WebGL2 cannot draw floats: no EXT_color_buffer_float")
     return GL(context)
 

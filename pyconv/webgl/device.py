@@ -15,10 +15,10 @@ from pyconv.core.layout import TextureSpec
 from pyconv.errors import ContextLostError, WebGLUnavailableError
 from pyconv.kernels.shader import VERTEX_SHADER, Kernel
 from pyconv.planner.plan import Plan
-from pyconv.webgl.bridge import open_context
+from pyconv.webgl.bridge import lost, open_context
 from pyconv.webgl.parameters import ParameterCache
 from pyconv.webgl.probe import probe, renderer_name
-from pyconv.webgl.resources import Ledger, ShaderProgram, Texture, lost
+from pyconv.webgl.resources import Ledger, ShaderProgram, Texture
 
 POOL_BYTES = 512 << 20
 POOL_TEXTURES = 128

@@ -10,8 +10,8 @@ from pyconv.core.layout import Limits, TextureSpec, make_layout
 from pyconv.errors import ShaderError, WebGLUnavailableError
 from pyconv.kernels.access import OUTSIDE, declare_cells
 from pyconv.kernels.shader import Kernel, Shader, lines
-from pyconv.webgl.bridge import GL, to_js
-from pyconv.webgl.resources import Ledger, ShaderProgram, Texture, lost
+from pyconv.webgl.bridge import GL, lost, to_js
+from pyconv.webgl.resources import Ledger, ShaderProgram, Texture
 
 LONGEST_SIDE = 8192  # enough for the largest texture that pyconv makes
 _SOFTWARE = ("swiftshader", "llvmpipe", "softpipe", "lavapipe", "basic render", "software")

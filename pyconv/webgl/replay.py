@@ -13,14 +13,14 @@ from pyconv.core.layout import ceil_div
 from pyconv.core.view import View
 from pyconv.planner.draws import LONGEST_DRAW, cut_into_draws
 from pyconv.planner.plan import Buffer, Parameter, Pass, Plan, Transfer, UniformSpec
-from pyconv.webgl.bridge import to_js
+from pyconv.webgl.bridge import lost, to_js
 from pyconv.webgl.device import Device, totals
 from pyconv.webgl.parameters import HostArray, recipe_of
-from pyconv.webgl.resources import ShaderProgram, Texture, bands, lost
+from pyconv.webgl.resources import ShaderProgram, Texture, bands
 
 # The GPU starts on nothing until it is flushed, and a flush costs as much as a few draws. So one
-# follows each upload, and each quarter of a millisecond of work, counted in multiply-adds.
-FLUSH_COST = 300_000_000
+# follows each upload, and each half millisecond of work, counted in multiply-adds.
+FLUSH_COST = 500_000_000
 PASS_COST = 50_000_000
 
 

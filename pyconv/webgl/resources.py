@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from pyconv.core.layout import TextureSpec
-from pyconv.errors import ContextLostError, ShaderError
+from pyconv.errors import ShaderError
 from pyconv.kernels.shader import Kernel
-from pyconv.webgl.bridge import GL, to_js
+from pyconv.webgl.bridge import GL, lost, to_js
 
 _FORMATS = {
     "float32": ("RGBA32F", "RGBA", "FLOAT"),
@@ -40,11 +40,6 @@ class Ledger:
         self.bytes_held += size
         self.peak_bytes = max(self.peak_bytes, self.bytes_held)
         self.unchecked = True
-
-
-def lost() -> ContextLostError:
-    """The error for a context that went away in mid-run."""
-    return ContextLostError("the browser took the WebGL context away")
 
 
 class Texture:
