@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, TypeVar, Unpack, cast
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from pyconv.core.operations import ALGORITHMS, Conv
 from pyconv.runtime import Program, Step, Tensor, as_operand
 from pyconv.runtime.backend import check_choice, check_size
 from pyconv.runtime.program import identity
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 PROGRAMS_KEPT = 256
 _programs: OrderedDict[str, Program] = OrderedDict()
@@ -260,7 +262,7 @@ def _conv_of_rank(rank: int) -> Any:
     ) -> Any:
         return _convolve(x, weight, bias, stride, padding, dilation, groups, None, rank, **options)
 
-    return _named(fixed, "conv", rank)
+    return fixed
 
 
 def _transpose_of_rank(rank: int) -> Any:
@@ -284,21 +286,28 @@ def _transpose_of_rank(rank: int) -> Any:
         )
         return _convolve(x, weight, bias, *geometry, rank, **options)
 
-    return _named(fixed, "conv_transpose", rank)
+    return fixed
 
 
-def _named(function: Any, family: str, rank: int) -> Any:
+def _of_rank(general: _Function, rank: int) -> _Function:
+    """`conv` or `conv_transpose` with its rank fixed."""
+    family = general.__name__
+    function = (_conv_of_rank if family == "conv" else _transpose_of_rank)(rank)
     function.__name__ = function.__qualname__ = name = f"{family}{rank}d"
     function.__doc__ = f"""`{family}` over {rank} spatial axes; `x` may leave out its batch axis.
 
     >>> {name}(np.ones({(2, *[5] * rank)}), np.ones({(2, 2, *[3] * rank)})).shape
     {(2, *[3 if family == "conv" else 7] * rank)}
     """
-    return function
+    return cast(_Function, function)
 
 
-conv1d, conv2d, conv3d = map(_conv_of_rank, (1, 2, 3))
-conv_transpose1d, conv_transpose2d, conv_transpose3d = map(_transpose_of_rank, (1, 2, 3))
+conv1d = _of_rank(conv, 1)
+conv2d = _of_rank(conv, 2)
+conv3d = _of_rank(conv, 3)
+conv_transpose1d = _of_rank(conv_transpose, 1)
+conv_transpose2d = _of_rank(conv_transpose, 2)
+conv_transpose3d = _of_rank(conv_transpose, 3)
 
 
 def gemm(

@@ -135,9 +135,8 @@ class Builder:
             for name, source in sources.items()
             if source is not None
         }
-        weights = buffers.get("weights")
-        uniform = isinstance(weights, Parameter) and "weights" not in kernel.samplers
-        uniforms = weights if uniform and isinstance(weights, Parameter) else None
+        unsampled = None if "weights" in kernel.samplers else buffers.get("weights")
+        uniforms = unsampled if isinstance(unsampled, Parameter) else None
         target = Buffer(kernel.target.grid.texture)
         sampled = tuple(buffers[name] for name in kernel.samplers)
         self.passes.append(Pass(kernel, sampled, target, uniforms, self.name, shape))
