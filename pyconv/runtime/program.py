@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, TypeAlias
@@ -29,7 +29,7 @@ from pyconv.runtime.backend import (
     check_size,
     choose_device,
 )
-from pyconv.runtime.jobs import Job, finish, finish_async, within
+from pyconv.runtime.jobs import Job, finish, within
 from pyconv.runtime.stepwise import OFFLOADED, run_stepwise
 from pyconv.runtime.tensor import Tensor
 from pyconv.webgl import device
@@ -65,15 +65,6 @@ class Program:
     def run(self, inputs: Sequence[Operand], resident: Resides = False) -> list[Any]:
         """The outputs."""
         return finish(self.job(inputs, resident))
-
-    async def run_async(
-        self,
-        inputs: Sequence[Operand],
-        resident: Resides = False,
-        progress: Callable[[float], object] | None = None,
-    ) -> list[Any]:
-        """`run`, leaving the event loop free."""
-        return await finish_async(self.job(inputs, resident), progress)
 
     def job(
         self, inputs: Sequence[Operand], resident: Resides = False, ceiling: int | None = None

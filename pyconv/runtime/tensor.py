@@ -40,11 +40,6 @@ class Tensor:
             self._resident, self._host = None, as_array("data", data).copy()
             self._shape = self._host.shape
 
-    @classmethod
-    def on_host(cls, array: np.ndarray) -> Tensor:
-        """A tensor that keeps a private copy of an array in host memory."""
-        return cls(array)
-
     @property
     def shape(self) -> Shape:
         return self._shape
@@ -110,7 +105,7 @@ def as_array(name: str, value: Any) -> np.ndarray:
     """Any real array-like as float32."""
     if type(value) is np.ndarray and value.dtype == _FLOAT32:
         return value
-    if np.ma.isMaskedArray(value) if hasattr(value, "mask") else False:
+    if hasattr(value, "mask") and np.ma.isMaskedArray(value):  # np.ma is imported on first use
         raise TypeError(f"{name} is a masked array; fill it first, as in {name}.filled(0)")
     try:
         array = np.asarray(value)

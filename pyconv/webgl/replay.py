@@ -22,6 +22,7 @@ from pyconv.webgl.resources import ShaderProgram, Texture, bands
 # follows each upload, and each half millisecond of work, counted in multiply-adds.
 FLUSH_COST = 500_000_000
 PASS_COST = 50_000_000
+DRAWN = 0.96  # the fraction of a run that is done when only reading back is left
 
 
 class Storage:
@@ -188,8 +189,8 @@ class Run:
             yield done / total
         if self.binding.reads_back:
             device.queued = 0  # reading flushes
-            yield 0.96
-            yield 0.96
+            yield DRAWN
+            yield DRAWN
         if device.ledger.unchecked:
             device.check()
         kept: dict[int, Storage] = {}
@@ -217,7 +218,7 @@ class Run:
         elements = np.empty(rows * row, np.float32)
         for start, layer, top, count in bands(grid.texture, 0, rows):
             if start:
-                yield 0.96 + 0.04 * start / rows
+                yield DRAWN + (1 - DRAWN) * start / rows
             texture.read(elements[start * row :][: count * row], grid.width, layer, top)
         totals["readbacks"] += 1
         if end.convert:
