@@ -60,6 +60,11 @@ class GL:
             self._textures[unit] = handle
             self.bindTexture(self.TEXTURE_2D_ARRAY, handle)
 
+    def close(self) -> None:
+        """Give the context back: a page has only a few."""
+        if not self.isContextLost() and (control := self.getExtension("WEBGL_lose_context")):
+            control.loseContext()
+
     def __getattr__(self, name: str) -> Any:
         member = getattr(self.context, name)
         setattr(self, name, member)
@@ -72,7 +77,7 @@ def lost() -> ContextLostError:
 
 
 def open_context() -> GL:
-    """A new WebGL2 context that can draw into float textures."""
+    """A new WebGL2 context."""
     if not IN_BROWSER:
         raise WebGLUnavailableError(
             f"WebGL2 needs Pyodide in a browser, and this Python runs on {sys.platform}"
@@ -92,10 +97,6 @@ def open_context() -> GL:
             "the browser gave no WebGL2 context: it is turned off, blocked for this GPU, "
             "or blocked for this page after a GPU reset"
         )
-    if not context.getExtension("EXT_color_buffer_float"):
-        if context.isContextLost():
-            raise lost()
-        raise WebGLUnavailableError("this WebGL2 cannot draw floats: no EXT_color_buffer_float")
     return GL(context)
 
 

@@ -43,7 +43,11 @@ class Device:
         gl.compileShader(self._vertex)
         gl.disable(gl.DITHER)
         gl.getExtension("KHR_parallel_shader_compile")
-        self.limits = probe(gl, self.ledger, self._vertex)
+        try:
+            self.limits = probe(gl, self.ledger, self._vertex)
+        except WebGLUnavailableError:
+            gl.close()
+            raise
         self.renderer = renderer_name(gl)
         self.parameters = ParameterCache(gl, self.ledger)
         self.bindings: WeakKeyDictionary[Plan, Any] = WeakKeyDictionary()
@@ -142,11 +146,10 @@ class Device:
                 gl.deleteSync(fence)
 
     def close(self) -> None:
-        """Give the context back: a page has only a few."""
+        """Drop the caches and the context."""
         self.shrink(0)
         self._recent.clear()
-        if not self.gl.isContextLost() and (control := self.gl.getExtension("WEBGL_lose_context")):
-            control.loseContext()
+        self.gl.close()
 
 
 class _Shared:

@@ -28,6 +28,10 @@ def renderer_name(gl: GL) -> str:
 
 def probe(gl: GL, ledger: Ledger, vertex: Any) -> Limits:
     """The limits of a context; WebGLUnavailableError if it cannot compute in float32."""
+    if not gl.getExtension("EXT_color_buffer_float"):
+        if gl.isContextLost():
+            raise lost()
+        raise WebGLUnavailableError("this WebGL2 cannot draw floats: no EXT_color_buffer_float")
     names = (
         "MAX_TEXTURE_SIZE",
         "MAX_ARRAY_TEXTURE_LAYERS",

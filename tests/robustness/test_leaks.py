@@ -161,3 +161,14 @@ def test_arrays_that_lie_past_two_gigabytes_of_heap(device):
     assert min(addresses) >= 1 << 31
     for y in results:
         assert_close(y, case.expected())
+
+
+@pytest.mark.parametrize("fault", ["no float targets", "half precision", "refused shaders"])
+def test_a_rejected_context_is_given_back(device, fault):
+    def open_and_count():
+        from tests.robustness.remote import report
+
+        return pyconv.device_info()["backend"], report()["live"]["contexts"]
+
+    device.reset(fault=fault)
+    assert device(open_and_count) == ("numpy", 0)
