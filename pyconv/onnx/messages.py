@@ -1,7 +1,8 @@
 """The part of ONNX's schema that pyconv reads, declared to the protobuf library.
 
 Text is declared as bytes, since real files hold names in any encoding. Packed floats are declared
-as bytes too, which is their form on the wire, so that numpy can view them with no parsing.
+as bytes too, which is their form on the wire, so that numpy can view them with no parsing. So are
+a node's attributes: most repeat, and protobuf in a browser is pure Python, so each is parsed once.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ SCHEMA = {
     "Function": "1 name bytes, 4 inputs bytes*, 5 outputs bytes*, 7 nodes Node*, "
     "9 opsets Opset*, 10 domain bytes, 11 defaults Attribute*, 13 overload bytes",
     "Node": "1 inputs bytes*, 2 outputs bytes*, 3 name bytes, 4 operator bytes, "
-    "5 attributes Attribute*, 7 domain bytes, 8 overload bytes",
+    "5 attributes bytes*, 7 domain bytes, 8 overload bytes",
     "Attribute": "1 name bytes, 2 real float, 3 integer int64, 4 text bytes, 5 tensor Tensor, "
     "6 graph Graph, 7 reals float*, 8 integers int64*, 9 texts bytes*, 20 kind int32, "
     "21 reference bytes",

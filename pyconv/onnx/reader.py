@@ -6,6 +6,7 @@ import graphlib
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -93,6 +94,7 @@ class _Reader:
         self.path = path
         self.problems: dict[str, list[str]] = {}  # each with the places where it occurs
         self.node_count = 0
+        self.parse_attribute = cache(partial(parse, "Attribute"))
         self.functions = {(f.domain, f.name, f.overload): f for f in message.functions}
 
     def read(self) -> Model:
@@ -183,7 +185,7 @@ class _Reader:
             attribute.name: context.arguments[attribute.reference]
             if attribute.reference
             else self.read_attribute(attribute, context)
-            for attribute in message.attributes
+            for attribute in map(self.parse_attribute, message.attributes)
             if not attribute.reference or attribute.reference in context.arguments
         }
         kind = ".".join(filter(None, (_domain(message.domain), text(message.operator))))
