@@ -17,8 +17,8 @@ from pyconv.core.geometry import Axis, Shape, Window, output_size
 # In elements. A patch matrix of the first size stays in the processor's cache between the copy
 # that fills it and the product that reads it; in benchmarks/desktop.py smaller ones lost more to
 # Python's time per block than they gained. No scratch array passes twice the second.
-CACHED = 1 << 20
-LARGEST = 1 << 21
+CACHED = 1 << 21
+LARGEST = 1 << 22
 # A product with fewer columns than this spends its time on reading the weights.
 FEWEST_COLUMNS = 1024
 

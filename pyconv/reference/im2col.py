@@ -14,12 +14,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pyconv.core.geometry import Shape, Window
-from pyconv.reference.blocks import Piece, choose_block, cut, cut_axis
-from pyconv.reference.primitives import matrix_product
+from pyconv.core.geometry import Axis, Shape, Window
+from pyconv.reference.blocks import Extent, Piece, choose_block, cut, cut_axis
+from pyconv.reference.primitives import HAS_BLAS, matrix_product
 
 # With so few filters per group, as in a depthwise layer, the copy costs more than the product.
 _FEW_FILTERS = 4
+# Copying one element of a patch takes as long as about this many multiply-adds in BLAS.
+_COPY_COST = 6
 
 
 def correlate(
@@ -34,8 +36,9 @@ def correlate(
     )
     filter_parts = cut(weight.shape[1], block.filters)
     scratch = _Scratch(output.dtype)
+    stacked = _suits_stacking(block, window[0])
     for pieces in itertools.product(*map(cut_axis, window, block.outputs, block.taps)):
-        tile = _Tile(pieces, scratch, few_filters=block.filters <= _FEW_FILTERS)
+        tile = _Tile(pieces, scratch, block.filters <= _FEW_FILTERS, stacked)
         first_taps = not any(taps.start for taps in tile.taps)
         for groups, channels, items in input_parts:
             patches = tile.gather(x[groups, channels, items, *tile.inputs])
@@ -44,6 +47,14 @@ def correlate(
                 product = tile.multiply(weight[groups, filters, channels, *tile.taps], patches)
                 addend = bias[groups, filters] if first_taps and not channels.start else target
                 np.add(product, addend, out=target)
+
+
+def _suits_stacking(block: Extent, axis: Axis) -> bool:
+    """Whether the first axis's taps cost less as more filters than as more rows of the patches."""
+    taps, halo = block.taps[0], (block.taps[0] - 1) * axis.dilation
+    smaller = _FEW_FILTERS < block.filters <= block.depth // taps // 2
+    thin_halo = halo * max(block.filters, _COPY_COST) < _COPY_COST * block.outputs[0]
+    return HAS_BLAS and axis.stride == 1 and taps > 1 and smaller and thin_halo
 
 
 class _Scratch:
@@ -65,13 +76,24 @@ class _Tile:
 
     Usually the columns are the outputs. Where the copy is the cost, they are one unbroken run over
     the padded input instead, which copies faster; the columns between the rows are then dropped.
+
+    When `stacked`, the patches leave out the first axis's taps. Each of those multiplies all the
+    input rows, as filters of its own, and the products are added with a shift.
     """
 
-    def __init__(self, pieces: Sequence[Piece], scratch: _Scratch, few_filters: bool) -> None:
+    def __init__(
+        self, pieces: Sequence[Piece], scratch: _Scratch, few_filters: bool, stacked: bool
+    ) -> None:
         fields = zip(*pieces, strict=True)
         self.outputs, self.taps, self.inputs, self._inside, self._padded, *counts = fields
         self._size, self._kernel, strides, dilations = counts
         self._scratch = scratch
+        self._shifted = [slice(None)]
+        if stacked:
+            starts = (tap * dilations[0] for tap in range(self._kernel[0]))
+            self._shifted = [slice(start, start + self._size[0]) for start in starts]
+            self._size, self._kernel = (self._padded[0], *self._size[1:]), (1, *self._kernel[1:])
+            strides = (1, *strides[1:])
         self._pointwise = self._padded == self._size and math.prod(self._kernel) == 1
         steps = _steps(self._padded)
         self._tap_steps = tuple(map(operator.mul, steps, dilations))
@@ -100,12 +122,19 @@ class _Tile:
 
     def multiply(self, weight: np.ndarray, patches: np.ndarray) -> np.ndarray:
         """The block's result, `(groups, filters, items, *outputs)`."""
+        if len(self._shifted) > 1:
+            weight = np.moveaxis(weight, 3, 1).reshape(len(weight), -1, patches.shape[1])
         groups, filters = weight.shape[:2]
         columns, per_item = patches.shape[2], math.prod(self._columns)
         product = self._scratch.take("product", (groups, filters, columns))
         matrix_product(weight.reshape(groups, filters, -1), patches, product)
         shape = (groups, filters, columns // per_item, *self._size)
-        return _view(product, shape, (filters * columns, columns, per_item, *self._result_steps))
+        stack = _view(product, shape, (filters * columns, columns, per_item, *self._result_steps))
+        each = filters // len(self._shifted)
+        result = stack[:, :each, :, self._shifted[0]]
+        for tap, rows in enumerate(self._shifted[1:], 1):
+            result += stack[:, tap * each : (tap + 1) * each, :, rows]
+        return result
 
 
 def _steps(shape: Shape) -> Shape:

@@ -8,14 +8,14 @@ import numpy as np
 
 from pyconv.core.activations import LINEAR, Activation
 
-_HAS_BLAS = sys.platform != "emscripten"
+HAS_BLAS = sys.platform != "emscripten"
 _CHUNK = 1 << 15
 _BOUNDS = {"relu": (0.0, np.inf), "relu6": (0.0, 6.0)}
 
 
 def matrix_product(a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """`a @ b` for stacks of matrices, as a contiguous array unless `out` is given."""
-    if _HAS_BLAS:
+    if HAS_BLAS:
         return np.asarray(np.matmul(a, b, out=out, order="C"))
     # Pyodide's numpy has no BLAS, and there einsum's loop is the faster one.
     if out is None:

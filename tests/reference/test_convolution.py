@@ -10,7 +10,7 @@ import pytest
 import pyconv
 from pyconv.core.geometry import make_window
 from pyconv.core.operations import Conv
-from pyconv.reference import blocks, evaluate
+from pyconv.reference import blocks, evaluate, im2col
 from tests.cases.convolutions import make_case, random_case
 from tests.cases.oracle import assert_close
 
@@ -91,6 +91,17 @@ def test_any_cut_into_blocks_gives_the_same_values(tiny_blocks, transposed):
     assert len(small) > 40
     for case in small:
         assert_close(in_float64(case), case.expected(), 1e-13, case)
+
+
+@pytest.mark.parametrize("tiny", [False, True])
+def test_taps_stacked_as_filters_give_the_same_values(request, monkeypatch, tiny):
+    if tiny:
+        request.getfixturevalue("tiny_blocks")
+    monkeypatch.setattr(im2col, "_suits_stacking", lambda _, axis: axis.stride == 1)
+    cases = [random_case(seed, transposed=seed % 4 == 0) for seed in range(200)]
+    for case in cases:
+        if not tiny or case.x.size * case.weight.size < 300_000:
+            assert_close(in_float64(case), case.expected(), 1e-13, case)
 
 
 @pytest.mark.parametrize(
