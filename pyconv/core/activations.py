@@ -114,6 +114,8 @@ ACTIVATIONS = {
     "erf": Formula(lambda x: 1 - erfc(np.clip(x, -9, 9)), "1.0 - erfc(clip(x, -9.0, 9.0))"),
 }
 
+_BOUNDS = {"linear": (-math.inf, math.inf), "relu": (0.0, math.inf), "relu6": (0.0, 6.0)}
+
 # Functions of several tensors, which GLSL knows as `a`, `b` and `c`.
 FUNCTIONS = {
     "identity": Formula(lambda a: a, "a"),
@@ -151,6 +153,11 @@ class Activation:
         """Apply the numpy form, keeping the dtype."""
         with np.errstate(all="ignore"):
             return np.asarray(ACTIVATIONS[self.name].numpy(x, *self.parameters), x.dtype)
+
+    @property
+    def bounds(self) -> tuple[float, ...] | None:
+        """The low and the high bound, if it does nothing but clip."""
+        return self.parameters if self.name == "clip" else _BOUNDS.get(self.name)
 
 
 LINEAR = Activation()

@@ -17,6 +17,7 @@ class Epilogue(NamedTuple):
     activation: Activation = LINEAR
     operand: View | None = None
     join: str = "x + {0}"
+    adjustable: bool = False  # bounds are uniforms, so ReLU, clip and none share one program
 
 
 def sum_name(pixel: int, slice_: int = 0) -> str:
@@ -44,7 +45,9 @@ def _declare_finish(shader: Shader, epilogue: Epilogue) -> None:
         operand = "extra_read(at.n, at.c + 4 * slice, at.z, at.y, at.x + pixel)"
     if operand or "{0}" not in epilogue.join:
         steps.append(f"x = {epilogue.join.format(operand)};")
-    if epilogue.activation != LINEAR:
+    if epilogue.adjustable and (bounds := epilogue.activation.bounds):
+        steps.append(f"x = clip(x, {', '.join(map(shader.real, ('low', 'high'), bounds))});")
+    elif epilogue.activation != LINEAR:
         formula = ACTIVATIONS[epilogue.activation.name].glsl
         steps.append(f"x = {formula.format(*map(literal, epilogue.activation.parameters))};")
     if target.grid.format.startswith("float16"):  # a store may truncate, which biases deep nets

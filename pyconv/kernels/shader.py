@@ -6,8 +6,6 @@ changes the code, such as a kernel's width or the block of a cell, is written in
 
 from __future__ import annotations
 
-import math
-import struct
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -63,6 +61,10 @@ class Shader:
         """Declare an integer uniform, and give its name."""
         self.sizes[name] = value
         return name
+
+    def real(self, name: str, value: float) -> str:
+        """Declare a float uniform, and give an expression for it."""
+        return f"intBitsToFloat({self.size(f'{name}_bits', _bits(value))})"
 
     def define(self, text: str) -> None:
         """Add a declaration above `main`, once."""
@@ -155,8 +157,13 @@ def literal(number: float) -> str:
     """A float as GLSL, infinities and NaN included."""
     if abs(number) <= 3.4028234e38:
         return repr(float(number)) if number >= 0 else f"({float(number)!r})"
-    (bits,) = struct.unpack("I", struct.pack("f", number * math.inf))
-    return f"uintBitsToFloat({bits:#x}u)"
+    return f"uintBitsToFloat({_bits(number) & 0xFFFFFFFF:#x}u)"
+
+
+def _bits(number: float) -> int:
+    """A float32's bits, as an int32."""
+    with np.errstate(over="ignore"):
+        return int(np.float32(number).view(np.int32))
 
 
 def _with_helpers(code: str) -> str:

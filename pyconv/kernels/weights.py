@@ -2,7 +2,7 @@
 
 Each slice group of the output has its own stretch of the table: one step for its bias, then one
 step for each chunk of taps and slice of input channels. A step holds a `vec4` of four filters for
-each (tap, input lane, output slice). The table is a texture, or a uniform block per group.
+each (input lane, tap, output slice). The table is a texture, or a uniform block per group.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from pyconv.kernels.access import declare_grid
 from pyconv.kernels.shader import Shader, plus
 
 UNIFORM_ALIGNMENT = 256  # bytes; the most that a device may ask between uniform blocks
+PACKED_AT_ONCE = 1 << 17  # elements; the strided copies that fill them then hit the cache
 
 
 def filters_first(weight: np.ndarray, groups: int, transposed: bool) -> np.ndarray:
@@ -70,7 +71,7 @@ class WeightOrder(NamedTuple):
 
     def place(self, tap: int, lane: int, slice_: int) -> int:
         """A texel's place in its step."""
-        return (tap * self.lanes + lane) * self.slices + slice_
+        return (lane * self.taps + tap) * self.slices + slice_
 
     def pack(self, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
         """The table, as `(groups, steps, run * 4)`."""
@@ -78,15 +79,16 @@ class WeightOrder(NamedTuple):
         weight = weight.reshape(*self.shape[:2], -1, self.shape[-1])
         rows = weight.shape[2]
         padded = (self.groups * filters, self.inputs * self.lanes, rows, chunks * self.taps)
-        weight = pad_axes(weight, padded).reshape(
-            self.groups, filters, self.inputs, self.lanes, rows * chunks, self.taps
-        )
+        weight = pad_axes(weight, padded).reshape(self.groups, filters, padded[1], -1, self.taps)
         table = np.empty((self.groups, self.steps, self.run * 4), np.float32)
         table[:, 0] = 0
         table[:, 0, :filters] = pad_axes(bias, padded[:1]).reshape(-1, filters)
-        steps = table[:, 1:].reshape(self.groups, -1, self.inputs, self.taps, self.lanes, filters)
-        for filter_ in range(filters):  # numpy copies fastest with a long innermost axis
-            steps[..., filter_] = weight[:, filter_].transpose(0, 3, 1, 4, 2)
+        steps = table[:, 1:].reshape(self.groups, -1, padded[1], self.taps, filters)
+        weight, some = weight.transpose(0, 3, 2, 4, 1), ceil_div(PACKED_AT_ONCE, steps[0].size)
+        for first in range(0, self.groups, some):
+            source, target = weight[first : first + some], steps[first : first + some]
+            for place in np.ndindex(self.taps, filters):  # numpy needs a long innermost axis
+                target[..., *place] = source[..., *place]
         return table
 
 

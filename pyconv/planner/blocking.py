@@ -3,11 +3,15 @@
 It estimates the time of each block that the device allows, in multiply-adds, and takes the least.
 One step of a cell takes the longer of its fetches and its arithmetic, which overlap. The constants
 were measured on an NVIDIA H100, where a texel fetch takes as long as `FETCH_COST` multiply-adds.
+
+A network's layers keep to one *usual* block unless another saves more than `SWITCH_COST`. Layers
+of one block share their programs, and each reads the last one's cells in whole squares.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -22,6 +26,7 @@ FEWEST_CELLS = 128  # a draw of fewer takes as long
 WRITE_COST = 280  # one texel of the target
 CELL_COST = 150  # finding a cell's position, and its epilogue
 UNIFORM_COST = 4  # loading one vec4 from a uniform block
+SWITCH_COST = 40_000_000  # leaving the usual block: 40 microseconds
 
 
 class Block(NamedTuple):
@@ -40,6 +45,7 @@ class Work(NamedTuple):
     inputs: int = 1  # slices of the input that one output sums over
     deepest: int = 1  # a block's slices must divide this
     may_use_uniforms: bool = False
+    usual_pixels: int | None = None  # of the network's usual block, which is one slice deep
 
 
 def copy_pixels(width: int, limits: Limits) -> int:
@@ -48,9 +54,29 @@ def copy_pixels(width: int, limits: Limits) -> int:
     return ceil_div(width, columns + (columns % 2 if columns > 1 else 0))
 
 
+def usual_pixels(widths: Sequence[int], limits: Limits) -> int | None:
+    """The wide cell that fetches least over layers of these widths; None for a single layer."""
+
+    def fetches(pixels: int) -> float:
+        return sum(ceil_div(width, pixels) * (pixels + 8) / width for width in widths)
+
+    wide = range(limits.targets, limits.targets // 2, -1)
+    return min(wide, key=fetches) if len(widths) > 1 else None
+
+
 @lru_cache(maxsize=1024)
 def choose_block(work: Work, limits: Limits) -> Block:
     """The block with the least estimated time."""
+    pixels = work.usual_pixels
+    if pixels is None or pixels > work.frame[4] or not unrolls(work.window[-1], pixels):
+        return _fastest_block(work, limits)
+    bar = estimate(work, Block(pixels), limits) - SWITCH_COST
+    if bar > 0 and estimate(work, fastest := _fastest_block(work, limits), limits) < bar:
+        return fastest
+    return Block(pixels)
+
+
+def _fastest_block(work: Work, limits: Limits) -> Block:
     # Overhang is of no use, except that it may let a transposed window unroll.
     widest = limits.targets if work.window[-1].transposed else work.frame[4]
     homes = (False, True) if work.may_use_uniforms else (False,)

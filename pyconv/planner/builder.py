@@ -10,7 +10,7 @@ import numpy as np
 
 from pyconv.core import operations as ops
 from pyconv.core.geometry import Shape
-from pyconv.core.graph import Value
+from pyconv.core.graph import Graph, Value
 from pyconv.core.layout import (
     Layout,
     Limits,
@@ -24,16 +24,21 @@ from pyconv.core.view import View, view_of
 from pyconv.kernels.elementwise import elementwise
 from pyconv.kernels.shader import Kernel, Shader
 from pyconv.kernels.weights import pad_axes
-from pyconv.planner.blocking import Block, Work, choose_block, copy_pixels
+from pyconv.planner.blocking import Block, Work, choose_block, copy_pixels, usual_pixels
 from pyconv.planner.host import suits_host, to_texels
 from pyconv.planner.plan import Buffer, Parameter, Pass, Placed, Source, Transfer, UniformSpec
 
 
 class Builder:
-    """Collects passes. `views` tells, for each input, how it lies on the GPU, if it does."""
+    """Collects a graph's passes. The arguments are those of `make_plan`."""
 
     def __init__(
-        self, inputs: Sequence[Value], views: Sequence[View | None], limits: Limits, precision: str
+        self,
+        graph: Graph,
+        views: Sequence[View | None],
+        limits: Limits,
+        precision: str,
+        announce: Callable[[Kernel], object] | None,
     ) -> None:
         self.limits = limits
         self.precision = precision
@@ -42,7 +47,10 @@ class Builder:
         self.inputs: list[Transfer] = []
         self.parameters: list[Parameter] = []
         self.placed: dict[Value, Placed] = {}
-        self._positions = {value: position for position, value in enumerate(inputs)}
+        self._positions = {value: position for position, value in enumerate(graph.inputs)}
+        self._announce = announce
+        layers = [v for v in graph.values if isinstance(v.operation, ops.Conv | ops.Pool)]
+        self._usual_pixels = usual_pixels([layer.shape[-1] for layer in layers], limits)
         self._views = views
         self._copies: dict[tuple[Placed, Layout], Placed] = {}
 
@@ -98,7 +106,8 @@ class Builder:
     def block(self, work: Work, x: Placed) -> Block:
         """The block for a kernel that slides over `x`."""
         pixels = x.view.layout.pixels if x.view.native else None
-        return choose_block(work._replace(source_pixels=pixels), self.limits)
+        work = work._replace(source_pixels=pixels, usual_pixels=self._usual_pixels)
+        return choose_block(work, self.limits)
 
     def copy(self, placed: Placed, layout: Layout, title: str = "pack") -> Placed:
         """The value copied into a layout."""
@@ -140,6 +149,8 @@ class Builder:
         target = Buffer(kernel.target.grid.texture)
         sampled = tuple(buffers[name] for name in kernel.samplers)
         self.passes.append(Pass(kernel, sampled, target, uniforms, self.name, shape))
+        if self._announce:
+            self._announce(kernel)
         return Placed(target, view_of(kernel.target, shape))
 
     def parameter(

@@ -102,7 +102,7 @@ def _dense(
     title = f"dense {block.pixels}x{block.slices}" + " uniform" * block.uniform
     shader = builder.shader(title, builder.layout(shape, block))
     weights, table = _weights(builder, shader, value, conv, order, block.uniform)
-    epilogue = Epilogue(conv.activation, residual and residual.view)
+    epilogue = Epilogue(conv.activation, residual and residual.view, adjustable=True)
     kernel = dense(shader, conv.window, groups, x.view.layout, weights, epilogue)
     result = builder.draw(kernel, shape, x=x, weights=table, extra=residual)
     if padded == filters:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from pyconv.core import operations as ops
@@ -12,6 +12,7 @@ from pyconv.core.layout import Limits, flat_layout, frame_of
 from pyconv.core.view import View
 from pyconv.kernels.epilogue import Epilogue
 from pyconv.kernels.pool import pool
+from pyconv.kernels.shader import Kernel
 from pyconv.planner import generic
 from pyconv.planner.blocking import Work
 from pyconv.planner.builder import Builder, undo
@@ -31,13 +32,14 @@ def make_plan(
     resident: Sequence[bool],
     limits: Limits,
     precision: str,
+    announce: Callable[[Kernel], object] | None = None,
 ) -> Plan:
     """Plan a graph without empty tensors; MemoryError if some tensor fits no texture.
 
     `views` tells how each input lies on the GPU, or None for an array. `resident` tells which
-    outputs stay there.
+    outputs stay there. `announce` is given each kernel as soon as it is written.
     """
-    builder = Builder(graph.inputs, views, limits, precision)
+    builder = Builder(graph, views, limits, precision, announce)
     _lower_all(builder, graph.values)
     outputs = []
     for position, (value, stays) in enumerate(zip(graph.outputs, resident, strict=True)):

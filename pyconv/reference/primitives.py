@@ -10,7 +10,6 @@ from pyconv.core.activations import LINEAR, Activation
 
 HAS_BLAS = sys.platform != "emscripten"
 _CHUNK = 1 << 15
-_BOUNDS = {"relu": (0.0, np.inf), "relu6": (0.0, 6.0)}
 
 
 def matrix_product(a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
@@ -25,9 +24,11 @@ def matrix_product(a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) 
 
 def activate_in_place(result: np.ndarray, activation: Activation) -> None:
     """Apply an activation to a contiguous array, with temporaries that stay in the cache."""
-    if activation.name in _BOUNDS:
-        result.clip(*_BOUNDS[activation.name], out=result)
-    elif activation != LINEAR:
+    if activation == LINEAR:
+        return
+    if bounds := activation.bounds:
+        result.clip(bounds[0], bounds[1], out=result)
+    else:
         flat = result.reshape(-1)
         for start in range(0, flat.size, _CHUNK):
             chunk = flat[start : start + _CHUNK]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +17,7 @@ from pyconv.core.geometry import Shape
 from pyconv.core.graph import Graph, Value, apply, placeholder
 from pyconv.core.layout import Limits
 from pyconv.errors import ContextLostError
+from pyconv.kernels.shader import Kernel
 from pyconv.planner.lowering import make_plan
 from pyconv.planner.plan import Plan, Step
 from pyconv.planner.splitting import halve
@@ -74,7 +76,8 @@ class Program:
         run: Run | None
         while (gpu := self._device()) is not None:
             residents = _residents(inputs)
-            plan = self._plan(gpu, residents, resident, ceiling)
+            compiling: list[object] = []
+            plan = self._plan(gpu, residents, resident, ceiling, compiling)
             if plan is None:
                 return (yield from self._in_steps(inputs, resident, gpu, ceiling))
             try:
@@ -136,15 +139,20 @@ class Program:
         residents: Sequence[Resident | None],
         resident: Resides,
         ceiling: int | None = None,
+        compiling: list[object] | None = None,
     ) -> Plan | None:
-        """The plan, or None if it fits no textures, or not the memory that is left."""
+        """The plan, or None if it fits no textures, or not the memory that is left.
+
+        Given a list to keep them in, a new plan's programs compile while the rest is planned.
+        """
         views = [each.view if each else None for each in residents]
         key = resident, *views
         limits, plan = self._plans.get(key, (None, None))
         if limits is not gpu.limits:
             try:
                 stays = self._each(resident)
-                plan = make_plan(self.graph, views, stays, gpu.limits, self.precision)
+                announce = None if compiling is None else partial(_compile, gpu, compiling)
+                plan = make_plan(self.graph, views, stays, gpu.limits, self.precision, announce)
             except MemoryError:
                 plan = None
             if len(self._plans) >= PLANS_KEPT:
@@ -192,6 +200,11 @@ class Program:
         program = Program(Graph(inputs, (result,)), self.backend, self.precision)
         (array,) = yield from program.job(operands, False, ceiling)
         return np.asarray(array)
+
+
+def _compile(gpu: Device, programs: list[object], kernel: Kernel) -> None:
+    with contextlib.suppress(ContextLostError):  # the run finds that out too, and starts again
+        programs.append(gpu.program(kernel))
 
 
 def _room(gpu: Device, ceiling: int | None) -> int:

@@ -67,6 +67,7 @@ class Device:
             program = ShaderProgram(self.gl, self.ledger, self._vertex, kernel)
             self._programs[kernel.glsl] = program
             totals["compiles"] += 1
+            self.gl.flush()  # the browser compiles while Python goes on
         self._recent[kernel.glsl] = program
         self._recent.move_to_end(kernel.glsl)
         if len(self._recent) > RECENT_PROGRAMS:

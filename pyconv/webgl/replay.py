@@ -70,7 +70,6 @@ class Binding:
 
     def __init__(self, device: Device, plan: Plan) -> None:
         programs = [device.program(each.kernel) for each in plan.passes]
-        device.gl.flush()  # the driver compiles while the weights are packed
         self.index: dict[Buffer | Parameter, int] = dict(plan.homes.items())
         self.resources: list[Any] = [None] * len(plan.slots)
         for end in plan.inputs:
