@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from pyconv.errors import ContextLostError, WebGLUnavailableError
+
+Call: TypeAlias = tuple[Any, ...]  # a method of the context, and its arguments
 
 IN_BROWSER = sys.platform == "emscripten"
 
@@ -24,41 +27,28 @@ _OPTIONS = {
 class GL:
     """A context that makes the crossing cheap: each call costs 2 to 5 microseconds.
 
-    Methods and constants are looked up once, which is 3x cheaper than each time, and the `use_`
-    methods skip a call that would change nothing. All such state must be set through them.
+    Methods and constants are looked up once, which is 3x cheaper than each time.
     """
 
     def __init__(self, context: Any) -> None:
         self.context = context
         self.lend = Heap().lend
-        self._program = self._framebuffer = self._viewport = None
-        self._unit = 0
-        self._textures: list[Any] = [None] * 16
 
-    def use_program(self, handle: Any) -> None:
-        if handle is not self._program:
-            self._program = handle
-            self.useProgram(handle)
+    def one_by_one(self, calls: list[Call]) -> Callable[[], object]:
+        """A function that makes the calls."""
+        return lambda: [method(*arguments) for method, *arguments in calls]
 
-    def use_framebuffer(self, handle: Any) -> None:
-        if handle is not self._framebuffer:
-            self._framebuffer = handle
-            self.bindFramebuffer(self.FRAMEBUFFER, handle)
+    def all_at_once(self, calls: list[Call]) -> Callable[[], object]:
+        """A function that makes the calls in one crossing. Making it costs more than the calls.
 
-    def use_viewport(self, viewport: Any) -> None:
-        if viewport != self._viewport:
-            self._viewport = viewport
-            self.viewport(*viewport)
+        It has `forEach` call each bound method. That adds one argument, which WebGL ignores if
+        the optional ones are given.
+        """
+        import js
 
-    def use_texture(self, handle: Any, unit: int | None = None) -> None:
-        """Bind a texture array to a unit; by default the active one, for uploading."""
-        unit = self._unit if unit is None else unit
-        if handle is not self._textures[unit]:
-            if unit != self._unit:
-                self._unit = unit
-                self.activeTexture(self.TEXTURE0 + unit)
-            self._textures[unit] = handle
-            self.bindTexture(self.TEXTURE_2D_ARRAY, handle)
+        bound = to_js([method.bind(self.context, *arguments) for method, *arguments in calls])
+        call = js.Function.prototype.call
+        return partial(bound.forEach, call, call)
 
     def close(self) -> None:
         """Give the context back: a page has only a few."""

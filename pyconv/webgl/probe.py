@@ -65,17 +65,19 @@ def _try_targets(gl: GL, ledger: Ledger, vertex: Any, targets: int) -> bool | No
     spec = TextureSpec(2, 1, 1, "float32")
     source, target = Texture(gl, ledger, spec), Texture(gl, ledger, spec._replace(layers=targets))
     source.write(np.tile(_SAMPLE, 2), spec)
-    target.bind_target(0, targets)
+    gl.bindFramebuffer(gl.FRAMEBUFFER, target.framebuffer(0, targets))
     if gl.checkFramebufferStatus(gl.FRAMEBUFFER) != gl.FRAMEBUFFER_COMPLETE:
         return None
     kernel = _probe_kernel(targets)
     program = ShaderProgram(gl, ledger, vertex, kernel)
     try:
-        program.use(to_js(kernel.uniforms(0)))
+        sizes = program.sizes
     except ShaderError:
         return None
-    gl.use_texture(source.handle, 0)
-    gl.use_viewport((0, 0, 2, 1))
+    gl.useProgram(program.handle)
+    gl.uniform4iv(sizes, to_js(kernel.uniforms(0)))
+    gl.bindTexture(gl.TEXTURE_2D_ARRAY, source.handle)
+    gl.viewport(0, 0, 2, 1)
     gl.drawArrays(gl.TRIANGLES, 0, 3)
     result = np.empty(8, np.float32)
     target.read(result, 2, targets - 1, 0)

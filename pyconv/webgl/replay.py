@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Generator, Hashable, Sequence
+from collections.abc import Generator, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from pyconv.core.layout import ceil_div
 from pyconv.core.view import View
-from pyconv.planner.draws import LONGEST_DRAW, cut_into_draws
-from pyconv.planner.plan import Buffer, Parameter, Pass, Plan, Transfer, UniformSpec
-from pyconv.webgl.bridge import lost, to_js
+from pyconv.planner.draws import LONGEST_DRAW
+from pyconv.planner.plan import Buffer, Parameter, Plan, Transfer
+from pyconv.webgl.bridge import GL, lost
+from pyconv.webgl.commands import FLUSH_COST, PASS_COST, BoundPass, Stretch, write_stretches
 from pyconv.webgl.device import Device, totals
 from pyconv.webgl.parameters import HostArray, recipe_of
-from pyconv.webgl.resources import ShaderProgram, Texture, bands
+from pyconv.webgl.resources import Texture, bands
 
-# The GPU starts on nothing until it is flushed, and a flush costs as much as a few draws. So one
-# follows each upload, and each half millisecond of work, counted in multiply-adds.
-FLUSH_COST = 500_000_000
-PASS_COST = 50_000_000
+SCRIPTS_KEPT = 64  # per plan, one for each set of textures and weights that it has run on
 DRAWN = 0.96  # the fraction of a run that is done when only reading back is left
 
 
@@ -43,23 +41,6 @@ class Resident:
 
     storage: Storage
     view: View
-
-
-class _Draw(NamedTuple):
-    first_layer: int
-    viewport: tuple[int, int, int, int]
-    sizes: Any  # an Int32Array
-    block: tuple[int, int] | None  # the offset and the size in the uniform buffer
-    cost: int
-
-
-class _Pass(NamedTuple):
-    program: ShaderProgram
-    sources: list[tuple[int, int]]  # (texture unit, index of the resource)
-    uniforms: int
-    target: int
-    layers: int
-    draws: list[_Draw]
 
 
 class Binding:
@@ -84,7 +65,9 @@ class Binding:
             else:
                 recipe = repr(recipe_of(parameter))  # a string remembers its hash
                 self.arguments.append((self._add(parameter, None), parameter, recipe))
-        self.passes = [self._bind(*pair) for pair in zip(plan.passes, programs, strict=True)]
+        pairs = zip(plan.passes, programs, strict=True)
+        self.passes = [BoundPass(each, program, self.index) for each, program in pairs]
+        self._scripts: dict[Hashable, list[Stretch] | None] = {}
         self.reads_back = not all(end.resident for end in plan.outputs)
         self.cost = sum(draw.cost for each in self.passes for draw in each.draws)
 
@@ -93,26 +76,20 @@ class Binding:
         self.resources.append(resource)
         return self.index[buffer]
 
-    def _bind(self, each: Pass, program: ShaderProgram) -> _Pass:
-        grid = each.kernel.target.grid
-        spec = each.uniforms and each.uniforms.spec
-        sizes = [
-            to_js(each.kernel.uniforms(page * grid.height * grid.width))
-            for page in range(grid.pages)
-        ]
-        draws = [
-            _Draw(
-                draw.page * grid.depth,
-                draw.viewport,
-                sizes[draw.page],
-                (draw.block * spec.stride, spec.stride) if isinstance(spec, UniformSpec) else None,
-                draw.cost,
-            )
-            for draw in cut_into_draws(each)
-        ]
-        sources = [(unit, self.index[source]) for unit, source in enumerate(each.sources)]
-        uniforms = self.index[each.uniforms] if each.uniforms else -1
-        return _Pass(program, sources, uniforms, self.index[each.target], grid.depth, draws)
+    def script(self, gl: GL, resources: list[Any], only: int | None) -> Iterable[Stretch]:
+        """The calls of all the passes, or of `only` one. Those that recur are kept, bound."""
+        key = only, *[resource.serial for resource in resources]
+        if script := self._scripts.get(key):
+            return script
+        passes = self.passes if only is None else [self.passes[only]]
+        if key in self._scripts:
+            script = list(write_stretches(gl, passes, resources, gl.all_at_once))
+            self._scripts[key] = script
+            return script
+        if len(self._scripts) == SCRIPTS_KEPT:
+            del self._scripts[next(iter(self._scripts))]
+        self._scripts[key] = None
+        return write_stretches(gl, passes, resources, gl.one_by_one)
 
 
 class Run:
@@ -156,35 +133,27 @@ class Run:
         if self.device.ledger.unchecked:  # now, before another run can use what failed
             self.device.check()
 
-    def draw(self, passes: Sequence[_Pass]) -> Generator[int, None, None]:
+    def draw(self, only: int | None = None) -> Generator[int, None, None]:
         """Issue the draws, pausing with the work done so far after each long stretch."""
-        device, gl, resources = self.device, self.device.gl, self.resources
+        device = self.device
         done = paused = 0
-        for program, sources, uniforms, target, layers, draws in passes:
-            for first_layer, viewport, sizes, block, cost in draws:
-                if done + cost - paused > LONGEST_DRAW and done > paused:
+        for play, cost, draws, passes in self.binding.script(device.gl, self.resources, only):
+            if done + cost - paused > LONGEST_DRAW and done > paused:
+                if device.queued:
                     device.flush()
-                    paused = done
-                    yield done
-                program.use(sizes)
-                for unit, index in sources:
-                    gl.use_texture(resources[index].handle, unit)
-                if block is not None:
-                    gl.bindBufferRange(gl.UNIFORM_BUFFER, 0, resources[uniforms].handle, *block)
-                resources[target].bind_target(first_layer, layers)
-                gl.use_viewport(viewport)
-                gl.drawArrays(gl.TRIANGLES, 0, 3)
-                done += cost
-                device.queued += cost
-            totals["draws"] += len(draws)
-            device.queued += PASS_COST
+                paused = done
+                yield done
+            play()
+            done += cost
+            totals["draws"] += draws
+            device.queued += cost + passes * PASS_COST
             if device.queued > FLUSH_COST:
                 device.flush()
 
     def finish(self) -> Generator[float, None, list[np.ndarray | Resident]]:
         """Draw, and give the outputs. A fraction that repeats asks for a wait for the GPU."""
         device, total = self.device, self.binding.cost * 1.05
-        for done in self.draw(self.binding.passes):
+        for done in self.draw():
             yield done / total
         if self.binding.reads_back:
             device.queued = 0  # reading flushes
@@ -204,7 +173,7 @@ class Run:
             outputs.append(Resident(kept[index], end.placed.view))
         if kept and device.gl.isContextLost():
             raise lost()
-        for index in range(len(self.plan.slots)):
+        for index in reversed(range(len(self.plan.slots))):  # the next run gets them in order
             if index not in kept:
                 device.recycle(self.resources[index])
         return outputs

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,7 @@ _FORMATS = {
 # twice as fast in four calls as in one.
 TRANSFER_BYTES = 4 << 20
 _UNWRITTEN = 0x7FC0DEAD  # a NaN that no arithmetic makes
+_serials = itertools.count()  # unlike an `id`, a serial never stands for a second object
 
 
 @dataclass
@@ -48,11 +51,11 @@ class Texture:
     def __init__(self, gl: GL, ledger: Ledger, spec: TextureSpec) -> None:
         self.gl, self.ledger, self.spec, self.bytes = gl, ledger, spec, spec.bytes
         self._framebuffers: dict[tuple[int, int], Any] = {}
-        self.handle = gl.createTexture()
+        self.handle, self.serial = gl.createTexture(), next(_serials)
         ledger.textures += 1
         ledger.hold(spec.bytes)
         kind = gl.TEXTURE_2D_ARRAY
-        gl.use_texture(self.handle)
+        gl.bindTexture(kind, self.handle)
         gl.texStorage3D(kind, 1, getattr(gl, _FORMATS[spec.format][0]), *spec[:3])
         gl.texParameteri(kind, gl.TEXTURE_MIN_FILTER, gl.NEAREST)
         gl.texParameteri(kind, gl.TEXTURE_MAG_FILTER, gl.NEAREST)
@@ -67,21 +70,21 @@ class Texture:
         self.ledger.textures -= 1
         self.ledger.bytes_held -= self.bytes
 
-    def bind_target(self, first: int, count: int) -> None:
-        """Draw into, and read from, `count` layers from `first` on."""
+    def framebuffer(self, first: int, count: int) -> Any:
+        """The framebuffer of `count` layers from `first` on."""
         gl = self.gl
         framebuffer = self._framebuffers.get((first, count))
         if framebuffer is not None:
-            gl.use_framebuffer(framebuffer)
-            return
+            return framebuffer
         framebuffer = self._framebuffers[first, count] = gl.createFramebuffer()
         self.ledger.framebuffers += 1
         self.ledger.unchecked = True
-        gl.use_framebuffer(framebuffer)
+        gl.bindFramebuffer(gl.FRAMEBUFFER, framebuffer)
         attachments = [gl.COLOR_ATTACHMENT0 + index for index in range(count)]
         for layer, attachment in enumerate(attachments, first):
             gl.framebufferTextureLayer(gl.FRAMEBUFFER, attachment, self.handle, 0, layer)
         gl.drawBuffers(to_js(attachments))
+        return framebuffer
 
     def write(self, array: np.ndarray, shape: TextureSpec) -> None:
         """Upload an array's elements in order, as the texels of a texture of `shape`."""
@@ -95,7 +98,7 @@ class Texture:
             pieces.append((whole, last))
         _, layout, scalar = _FORMATS[shape.format]
         kind, types = gl.TEXTURE_2D_ARRAY, (getattr(gl, layout), getattr(gl, scalar))
-        gl.use_texture(self.handle)
+        gl.bindTexture(kind, self.handle)
         for first, piece in pieces:
             for start, page, top, rows in bands(shape, first, first + len(piece) // row):
                 band = piece[(start - first) * row :][: rows * row]
@@ -108,7 +111,7 @@ class Texture:
         """
         gl, marks = self.gl, into.view(np.uint32)
         marks[-1] = _UNWRITTEN
-        self.bind_target(page, 1)
+        gl.bindFramebuffer(gl.FRAMEBUFFER, self.framebuffer(page, 1))
         gl.lend(into, gl.readPixels, 0, top, width, len(into) // (4 * width), gl.RGBA, gl.FLOAT)
         if marks[-1] == _UNWRITTEN or gl.isContextLost():
             raise lost()
@@ -131,7 +134,7 @@ class UniformBuffer:
 
     def __init__(self, gl: GL, ledger: Ledger, contents: np.ndarray) -> None:
         self.gl, self.ledger, self.bytes = gl, ledger, contents.nbytes
-        self.handle = gl.createBuffer()
+        self.handle, self.serial = gl.createBuffer(), next(_serials)
         ledger.hold(self.bytes)
         gl.bindBuffer(gl.UNIFORM_BUFFER, self.handle)
         gl.lend(
@@ -148,8 +151,6 @@ class ShaderProgram:
 
     def __init__(self, gl: GL, ledger: Ledger, vertex: Any, kernel: Kernel) -> None:
         self.gl, self.ledger = gl, ledger
-        self._location: Any = None  # of the `sizes` uniform
-        self._sizes: Any = None
         self._glsl, self._samplers = kernel.glsl, kernel.samplers
         self.handle = gl.createProgram()
         self._fragment = gl.createShader(gl.FRAGMENT_SHADER)
@@ -168,17 +169,9 @@ class ShaderProgram:
         self.gl.deleteShader(self._fragment)
         self.ledger.programs -= 1
 
-    def use(self, sizes: Any) -> None:
-        """Draw with this program, and with an Int32Array of its sizes."""
-        if self._sizes is None:
-            self._finish()
-        self.gl.use_program(self.handle)
-        if sizes is not self._sizes:
-            self._sizes = sizes
-            self.gl.uniform4iv(self._location, sizes)
-
-    def _finish(self) -> None:
-        """Wait for the compiler, and give each sampler its texture unit."""
+    @cached_property
+    def sizes(self) -> Any:
+        """The location of that uniform. This waits for the link, and sets the samplers' units."""
         gl = self.gl
         if not gl.getProgramParameter(self.handle, gl.LINK_STATUS):
             log = gl.getShaderInfoLog(self._fragment) or gl.getProgramInfoLog(self.handle)
@@ -186,7 +179,7 @@ class ShaderProgram:
                 raise lost()
             numbered = (f"{n:4} {line}" for n, line in enumerate(self._glsl.splitlines(), 1))
             raise ShaderError("\n".join(["the driver refused a shader:", log, *numbered]))
-        gl.use_program(self.handle)
+        gl.useProgram(self.handle)
         for unit, name in enumerate(self._samplers):
             gl.uniform1i(gl.getUniformLocation(self.handle, f"{name}_texture"), unit)
-        self._location = gl.getUniformLocation(self.handle, "sizes")
+        return gl.getUniformLocation(self.handle, "sizes")

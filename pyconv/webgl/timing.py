@@ -41,8 +41,8 @@ def time_steps(
     sizes = [end.placed.buffer.spec.bytes for end in run.plan.inputs if not end.resident]
     loading = measure(lambda: run.load(inputs, residents))
     times = [loading * size / sum(sizes) for size in sizes]
-    for each in run.binding.passes:
-        times.append(measure(lambda: deque(run.draw([each]), 0)))  # noqa: B023
+    for index in range(len(run.plan.passes)):
+        times.append(measure(lambda: deque(run.draw(index), 0)))  # noqa: B023
     for end in run.plan.outputs:
         if not end.resident:
             times.append(measure(lambda: deque(run.read(end), 0)))  # noqa: B023

@@ -177,6 +177,24 @@ def test_resident_calls_move_no_data_and_free_their_memory(browser):
     assert without == 0
 
 
+def test_repeated_calls_follow_their_weights_and_inputs(browser):
+    """Calls that recur are replayed from a kept list, which must be the list of these textures."""
+
+    def take_turns(x, weight, scales):
+        inputs = {scale: pyconv.to_gpu(x * scale) for scale in (1, 2, 3)}
+        results = []
+        for of_x, of_weight in scales:
+            y = pyconv.conv(inputs[of_x], weight * of_weight, backend="webgl")
+            results.append(y.numpy() / (of_x * of_weight))
+        return results
+
+    few = np.random.default_rng(0).integers(1, 4, (60, 2)).tolist()
+    many = [(1, scale) for scale in range(1, 80) for _ in range(3)]  # more than are kept
+    expected = convolve(X, WEIGHT)
+    for result in browser.call(take_turns, X, WEIGHT, few + many + few):
+        assert_close(result, expected)
+
+
 def test_float16_is_used_only_when_asked_for_and_sums_in_float32(browser):
     def convolve_in(precision, x, weight):
         return pyconv.conv(x, weight, precision=precision, backend="webgl")
