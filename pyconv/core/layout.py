@@ -130,12 +130,16 @@ def make_layout(
     slices: int = 1,
     *,
     whole_rows: bool = False,
+    row: int | None = None,
 ) -> Layout:
-    """Lay out a frame. With `whole_rows`, each slice group can be drawn on its own."""
+    """Lay out a frame, in rows of `row` cells if those hold it.
+
+    With `whole_rows`, each slice group can be drawn on its own.
+    """
     n, channels, depth, height, width = frame
     plane = n * depth * height * ceil_div(width, pixels)
     groups = ceil_div(channels, 4 * slices)
-    row = next(row for row, most in NARROW_ROWS if groups * plane <= most)
+    row = row or next(row for row, most in NARROW_ROWS if groups * plane <= most)
     if channels == 1 and plane > 1:
         format += ONE_LANE
     while True:

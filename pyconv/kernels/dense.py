@@ -31,7 +31,7 @@ def dense(
     whole, rest = divmod(order.shape[1], 4)
     inputs = shader.size("in_slices", order.inputs)
     first = "0"
-    if groups > 1:
+    if groups > 1 or (whole > 1 and not weights.uniform):  # one program serves a sum in parts too
         first = f"at.group / {shader.size('group_cells', target.groups // groups)} * {inputs}"
 
     def one_slice(slice_: str, lanes: int) -> list[str]:

@@ -16,6 +16,7 @@ from pyconv.core.layout import Grid, ceil_div
 from pyconv.kernels.access import declare_grid
 from pyconv.kernels.shader import Shader, plus
 
+PAIRED = "int32"  # the format of a table with two float16 vectors to a texel, for half the fetches
 UNIFORM_ALIGNMENT = 256  # bytes; the most that a device may ask between uniform blocks
 PACKED_AT_ONCE = 1 << 17  # elements; the strided copies that fill them then hit the cache
 
@@ -98,6 +99,7 @@ class Weights:
     def __init__(self, shader: Shader, order: WeightOrder, grid: Grid | None) -> None:
         self.order = order
         self.uniform = grid is None
+        self.paired = grid is not None and grid.format == PAIRED
         if grid is None:
             shader.define(f"""\
 struct Step {{ vec4 texels[{order.run}]; }};
@@ -105,6 +107,11 @@ layout(std140) uniform Weights {{ Step steps[{order.steps}]; }};""")
             self._start = ""
         else:
             declare_grid(shader, "weights", grid)
+            if self.paired:
+                shader.define("""\
+vec4 unpack_halves(ivec2 bits) {
+    return vec4(unpackHalf2x16(uint(bits.x)), unpackHalf2x16(uint(bits.y)));
+}""")
             self._start = f"int first_step = at.group * {shader.size('group_steps', order.steps)};"
 
     def seek(self, name: str, step: str) -> str:
@@ -121,6 +128,9 @@ layout(std140) uniform Weights {{ Step steps[{order.steps}]; }};""")
         """One `vec4` of the step that `name` points at."""
         if self.uniform:
             return f"steps[{name}].texels[{index}]"
+        if self.paired:
+            pair = f"weights_load({name} + ivec3({index // 2}, 0, 0))"
+            return f"unpack_halves({pair}.{'zw' if index % 2 else 'xy'})"
         return f"weights_load({name} + ivec3({index}, 0, 0))"
 
     def open(self) -> str:

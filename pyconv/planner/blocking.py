@@ -11,8 +11,8 @@ of one block share their programs, and each reads the last one's cells in whole 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from functools import lru_cache
+from operator import itemgetter
 from typing import NamedTuple
 
 from pyconv.core.geometry import Axis, Window
@@ -20,12 +20,15 @@ from pyconv.core.layout import Frame, Limits, ceil_div
 from pyconv.kernels.shader import FETCH_COST
 from pyconv.kernels.window import LONGEST_CHUNK, three_axes, unrolls
 
-DRAW_COST = 8_000_000  # the pause between draws that use different uniform blocks: 8 microseconds
-LATENCY = 160_000  # a step's wait for its fetches, which shows when a draw has few cells
-FEWEST_CELLS = 128  # a draw of fewer takes as long
+PASS_COST = 15_000_000  # one more pass, however small: 15 microseconds
+DRAW_COST = 6_000_000  # the browser's time for a draw, during which the GPU works on earlier ones
+DRAWS_AT_ONCE = 20  # of different uniform blocks
+LATENCY = 200_000  # a step's wait for its fetches, which shows when a pass has few cells
+LATENCY_PER_TEXEL = 65_000  # more for each pixel and slice: the compiler fetches in several rounds
+WARP = 32  # cells that run together; a draw of fewer takes as long
 WRITE_COST = 280  # one texel of the target
 CELL_COST = 150  # finding a cell's position, and its epilogue
-UNIFORM_COST = 4  # loading one vec4 from a uniform block
+UNIFORM_COST = 7  # loading one vec4 from a uniform block
 SWITCH_COST = 40_000_000  # leaving the usual block: 40 microseconds
 
 
@@ -33,6 +36,7 @@ class Block(NamedTuple):
     pixels: int
     slices: int = 1
     uniform: bool = False  # the weights are in uniform blocks, and each slice group is a draw
+    parts: int = 1  # cells that share each sum, by channels; a second pass adds them
 
 
 class Work(NamedTuple):
@@ -45,6 +49,7 @@ class Work(NamedTuple):
     inputs: int = 1  # slices of the input that one output sums over
     deepest: int = 1  # a block's slices must divide this
     may_use_uniforms: bool = False
+    may_use_parts: bool = False
     usual_pixels: int | None = None  # of the network's usual block, which is one slice deep
 
 
@@ -54,71 +59,86 @@ def copy_pixels(width: int, limits: Limits) -> int:
     return ceil_div(width, columns + (columns % 2 if columns > 1 else 0))
 
 
-def usual_pixels(widths: Sequence[int], limits: Limits) -> int | None:
-    """The wide cell that fetches least over layers of these widths; None for a single layer."""
-
-    def fetches(pixels: int) -> float:
-        return sum(ceil_div(width, pixels) * (pixels + 8) / width for width in widths)
-
-    wide = range(limits.targets, limits.targets // 2, -1)
-    return min(wide, key=fetches) if len(widths) > 1 else None
-
-
 @lru_cache(maxsize=1024)
 def choose_block(work: Work, limits: Limits) -> Block:
     """The block with the least estimated time."""
     pixels = work.usual_pixels
     if pixels is None or pixels > work.frame[4] or not unrolls(work.window[-1], pixels):
-        return _fastest_block(work, limits)
-    bar = estimate(work, Block(pixels), limits) - SWITCH_COST
-    if bar > 0 and estimate(work, fastest := _fastest_block(work, limits), limits) < bar:
-        return fastest
-    return Block(pixels)
+        return _fastest(work, limits, _shapes(work, limits))[1]
+    time, usual = _fastest(work, limits, [(pixels, 1)], uniforms=False)
+    if time <= SWITCH_COST:
+        return usual
+    least, fastest = _fastest(work, limits, _shapes(work, limits))
+    return fastest if least < time - SWITCH_COST else usual
 
 
-def _fastest_block(work: Work, limits: Limits) -> Block:
+def _shapes(work: Work, limits: Limits) -> list[tuple[int, int]]:
+    """Each (pixels, slices) that the device and the work allow."""
     # Overhang is of no use, except that it may let a transposed window unroll.
     widest = limits.targets if work.window[-1].transposed else work.frame[4]
-    homes = (False, True) if work.may_use_uniforms else (False,)
-    blocks = [
-        Block(pixels, slices, uniform)
+    return [
+        (pixels, slices)
         for slices in (1, 2, 4, 8)
         if work.deepest % slices == 0
         for pixels in range(min(limits.targets // slices, widest), 0, -1)
         if pixels == 1 or unrolls(work.window[-1], pixels)
-        for uniform in homes
     ]
-    return min(blocks, key=lambda block: estimate(work, block, limits))
+
+
+def _fastest(
+    work: Work, limits: Limits, shapes: list[tuple[int, int]], uniforms: bool = True
+) -> tuple[float, Block]:
+    blocks = [Block(*shape) for shape in shapes]
+    if uniforms and work.may_use_uniforms:
+        blocks += [Block(*shape, uniform=True) for shape in shapes]
+    if work.may_use_parts:
+        counts = [parts for parts in (2, 4, 8) if work.inputs % parts == 0 and work.inputs > parts]
+        blocks += [Block(p, parts=parts) for p, slices in shapes if slices == 1 for parts in counts]
+    return min(((estimate(work, block, limits), block) for block in blocks), key=itemgetter(0))
 
 
 def estimate(work: Work, block: Block, limits: Limits) -> float:
     """The time of a kernel with this block, in multiply-adds."""
+    pixels, slices, uniform, parts = block
+    if limits.software and (uniform or parts > 1):
+        return math.inf
     n, channels, depth, height, width = work.frame
     *outer, axis = three_axes(work.window)
-    pixels, slices, uniform = block
     plane = n * depth * height * ceil_div(width, pixels)
-    groups = ceil_div(channels, 4 * slices)
+    groups = ceil_div(channels, 4 * slices) * parts
     taps = min(axis.kernel, LONGEST_CHUNK)
-    steps = work.inputs * ceil_div(axis.kernel, taps) * math.prod(each.kernel for each in outer)
+    rows = math.prod(_live_taps(each) for each in outer)
+    steps = work.inputs // parts * rows * ceil_div(axis.kernel, taps)
     weights = taps * work.lanes * slices
     products = weights * pixels * min(4, channels / slices)
     if axis.transposed:
         products /= axis.stride
+    if uniform and (steps + 1) * weights * 16 > limits.uniform_bytes:
+        return math.inf
     inputs = _input_fetches(work, axis, pixels, taps)
     if uniform:
-        if limits.software or (steps + 1) * weights * 16 > limits.uniform_bytes:
-            return math.inf
-        draws, cells = groups, plane
+        draws, cells = groups, groups * WARP * ceil_div(plane, WARP)
         step = _overlap(inputs * FETCH_COST, products + weights * UNIFORM_COST)
     else:
         if axis.transposed and not unrolls(axis, pixels):
             weights = ceil_div(weights, axis.stride)
         draws, cells = 1, groups * plane
         step = _overlap((inputs + weights) * FETCH_COST, products)
-    busy = cells * _overlap(steps * step + CELL_COST, pixels * slices * WRITE_COST)
-    waiting = steps * (LATENCY + FEWEST_CELLS * step)
-    # The next kernel reads narrow cells less well, so they must earn their place.
-    return draws * (_overlap(busy, waiting) + DRAW_COST) * (1 + 0.2 / pixels)
+    time = cells * _overlap(steps * step + CELL_COST, pixels * slices * WRITE_COST)
+    if not limits.software:
+        latency = LATENCY + (pixels + slices - 1) * LATENCY_PER_TEXEL
+        waiting = steps * latency * max(draws / DRAWS_AT_ONCE, 1)
+        time = max((time**1.5 + waiting**1.5) ** (1 / 1.5), draws * DRAW_COST)
+        time += (parts > 1) * (PASS_COST + parts * latency)
+    # The next kernel reads narrow cells less well, and cells of another width than its own.
+    odd = work.usual_pixels is not None and pixels not in (work.usual_pixels, work.source_pixels)
+    return float(time * (1 + 0.2 / pixels + 0.25 * odd))
+
+
+def _live_taps(axis: Axis) -> int:
+    """The taps that one output visits."""
+    period = axis.stride // math.gcd(axis.stride, axis.dilation) if axis.transposed else 1
+    return ceil_div(axis.kernel, period)
 
 
 def _overlap(first: float, second: float) -> float:

@@ -24,7 +24,8 @@ from pyconv.core.view import View, view_of
 from pyconv.kernels.elementwise import elementwise
 from pyconv.kernels.shader import Kernel, Shader
 from pyconv.kernels.weights import pad_axes
-from pyconv.planner.blocking import Block, Work, choose_block, copy_pixels, usual_pixels
+from pyconv.planner.agreement import Agreement
+from pyconv.planner.blocking import Block, Work, choose_block, copy_pixels
 from pyconv.planner.host import suits_host, to_texels
 from pyconv.planner.plan import Buffer, Parameter, Pass, Placed, Source, Transfer, UniformSpec
 
@@ -47,10 +48,9 @@ class Builder:
         self.inputs: list[Transfer] = []
         self.parameters: list[Parameter] = []
         self.placed: dict[Value, Placed] = {}
-        self._positions = {value: position for position, value in enumerate(graph.inputs)}
+        self._input_index = {value: position for position, value in enumerate(graph.inputs)}
         self._announce = announce
-        layers = [v for v in graph.values if isinstance(v.operation, ops.Conv | ops.Pool)]
-        self._usual_pixels = usual_pixels([layer.shape[-1] for layer in layers], limits)
+        self._agreed = Agreement(graph, views, limits)
         self._views = views
         self._copies: dict[tuple[Placed, Layout], Placed] = {}
 
@@ -62,7 +62,7 @@ class Builder:
             value = value.operands[0]
         if value.operation is not None:
             return None
-        origin = self._positions[value] if value.data is None else value.data
+        origin = self._input_index[value] if value.data is None else value.data
         return Source(origin, value.shape, tuple(movements))
 
     def is_constant(self, value: Value) -> bool:
@@ -106,7 +106,7 @@ class Builder:
     def block(self, work: Work, x: Placed) -> Block:
         """The block for a kernel that slides over `x`."""
         pixels = x.view.layout.pixels if x.view.native else None
-        work = work._replace(source_pixels=pixels, usual_pixels=self._usual_pixels)
+        work = work._replace(source_pixels=pixels, usual_pixels=self._agreed.usual_pixels)
         return choose_block(work, self.limits)
 
     def copy(self, placed: Placed, layout: Layout, title: str = "pack") -> Placed:
@@ -129,10 +129,13 @@ class Builder:
     def layout(self, shape: Shape, block: Block | None = None, format: str | None = None) -> Layout:
         """A layout for a new tensor."""
         frame = frame_of(shape)
-        pixels, slices, uniform = block or Block(copy_pixels(frame[4], self.limits))
+        pixels, slices, uniform, _ = block or Block(copy_pixels(frame[4], self.limits))
         whole_rows = uniform and frame[1] > 4 * slices
         format = format or self.precision
-        return make_layout(frame, self.limits, format, pixels, slices, whole_rows=whole_rows)
+        row = self._agreed.row(frame)
+        return make_layout(
+            frame, self.limits, format, pixels, slices, whole_rows=whole_rows, row=row
+        )
 
     def shader(self, title: str, target: Layout) -> Shader:
         return Shader(title, target, self.limits)
@@ -168,7 +171,7 @@ class Builder:
         return self.parameters[-1]
 
     def _input(self, value: Value) -> Placed:
-        position = self._positions[value]
+        position = self._input_index[value]
         resident = self._views[position]
         view = resident or view_of(flat_layout(value.size, self.limits), value.shape)
         placed = Placed(Buffer(view.layout.grid.texture), view)

@@ -13,7 +13,7 @@ from pyconv.core.activations import LINEAR
 from pyconv.core.compose import reshape
 from pyconv.core.geometry import Shape
 from pyconv.core.graph import Value, apply
-from pyconv.core.layout import ceil_div, flat_layout, frame_of, make_grid
+from pyconv.core.layout import ceil_div, flat_layout, frame_of
 from pyconv.core.view import view_of
 from pyconv.kernels.channels import gathers, plain_order
 from pyconv.kernels.dense import dense
@@ -22,19 +22,15 @@ from pyconv.kernels.direct import direct
 from pyconv.kernels.epilogue import Epilogue
 from pyconv.kernels.im2col import im2col, tap_lanes
 from pyconv.kernels.indexmap import index_count, index_table, indexmap
-from pyconv.kernels.shader import Shader
-from pyconv.kernels.weights import (
-    WeightOrder,
-    Weights,
-    filters_first,
-    pad_axes,
-)
+from pyconv.kernels.parts import add_parts
+from pyconv.kernels.weights import WeightOrder, filters_first, pad_axes
 from pyconv.kernels.window import make_chunk
 from pyconv.planner.blocking import Block, Work
 from pyconv.planner.builder import Builder
 from pyconv.planner.generic import combine, join
-from pyconv.planner.plan import Parameter, Placed, UniformSpec
+from pyconv.planner.plan import Placed
 from pyconv.planner.product import multiply
+from pyconv.planner.tables import weight_table
 
 PATCH_BYTES = 64 << 20  # of one fragment of im2col's patch matrix
 
@@ -92,24 +88,53 @@ def _dense(
     if groups > 1 and channels % 4:
         x = _pad_groups(builder, x, groups)
     shape = (batch, groups * padded, *size)
-    lanes, axis = min(channels, 4), conv.window[-1]
-    deepest = 8 if groups == 1 else padded // 4
-    work = Work(frame_of(shape), conv.window, None, lanes, ceil_div(channels, 4), deepest)
-    block = builder.block(work._replace(may_use_uniforms=not conv.transposed), x)
+    work = Work(
+        frame_of(shape),
+        conv.window,
+        lanes=min(channels, 4),
+        inputs=ceil_div(channels, 4),
+        deepest=8 if groups == 1 else padded // 4,
+        may_use_uniforms=not conv.transposed,
+        may_use_parts=groups == 1 and channels % 4 == 0,
+    )
+    block = builder.block(work, x)
     x = builder.native(x, block)
-    taps = len(make_chunk(axis, block.pixels).reads)
-    order = WeightOrder((shape[1], channels, *_kernel_size(conv)), taps, block.slices, lanes)
-    title = f"dense {block.pixels}x{block.slices}" + " uniform" * block.uniform
-    shader = builder.shader(title, builder.layout(shape, block))
-    weights, table = _weights(builder, shader, value, conv, order, block.uniform)
     epilogue = Epilogue(conv.activation, residual and residual.view, adjustable=True)
-    kernel = dense(shader, conv.window, groups, x.view.layout, weights, epilogue)
-    result = builder.draw(kernel, shape, x=x, weights=table, extra=residual)
+    if block.parts > 1:  # each part is a group that has all the filters
+        apart = (batch, block.parts * 4 * ceil_div(filters, 4), *size)
+        sums = _dense_pass(builder, value, conv, block, apart, x, Epilogue(adjustable=True), None)
+        shader = builder.shader("add parts", builder.layout(shape, block))
+        kernel = add_parts(shader, sums.view.layout, epilogue)
+        return builder.draw(kernel, shape, x=sums, extra=residual)
+    result = _dense_pass(builder, value, conv, block, shape, x, epilogue, residual)
     if padded == filters:
         return result
     real = ops.Slice(tuple(map(range, (batch, groups, filters, *size))))
-    apart = ops.Reshape((batch, groups, padded, *size))
-    return builder.move(result, apart, real, ops.Reshape(value.shape))
+    by_group = ops.Reshape((batch, groups, padded, *size))
+    return builder.move(result, by_group, real, ops.Reshape(value.shape))
+
+
+def _dense_pass(
+    builder: Builder,
+    value: Value,
+    conv: ops.Conv,
+    block: Block,
+    shape: Shape,
+    x: Placed,
+    epilogue: Epilogue,
+    residual: Placed | None,
+) -> Placed:
+    channels = _group_size(value, conv)[0] // block.parts
+    taps = len(make_chunk(conv.window[-1], block.pixels).reads)
+    weight = (shape[1], channels, *_kernel_size(conv))
+    order = WeightOrder(weight, taps, block.slices, min(channels, 4))
+    title = f"dense {block.pixels}x{block.slices}" + " uniform" * block.uniform
+    target = builder.layout(shape, block, "float32" if block.parts > 1 else None)
+    shader = builder.shader(title, target)
+    weights, table = weight_table(builder, shader, value, conv, order, block)
+    groups = conv.groups * block.parts
+    kernel = dense(shader, conv.window, groups, x.view.layout, weights, epilogue)
+    return builder.draw(kernel, shape, x=x, weights=table, extra=residual)
 
 
 def _pad_groups(builder: Builder, x: Placed, groups: int) -> Placed:
@@ -141,7 +166,7 @@ def _depthwise(
     taps = len(make_chunk(axis, block.pixels).reads)
     order = WeightOrder((filters, 1, *_kernel_size(conv)), taps, 1, 1)
     shader = builder.shader(f"depthwise {block.pixels}x1", builder.layout(value.shape, block))
-    weights, table = _weights(builder, shader, value, conv, order, block.uniform)
+    weights, table = weight_table(builder, shader, value, conv, order, block)
     epilogue = Epilogue(conv.activation, residual and residual.view)
     kernel = depthwise(shader, conv.window, x.view.layout, weights, epilogue)
     return builder.draw(kernel, value.shape, x=x, weights=table, extra=residual)
@@ -157,7 +182,7 @@ def _plain(
     intricate = conv.transposed or gathers(order, conv.groups)
     target = builder.layout(value.shape, Block(1) if intricate else None)
     shader = builder.shader(conv.algorithm, target)
-    weights, table = _weights(builder, shader, value, conv, order, uniform=False)
+    weights, table = weight_table(builder, shader, value, conv, order, Block(target.pixels))
     epilogue = Epilogue(conv.activation, residual and residual.view)
     layout, offsets = x.view.layout, None
     if conv.algorithm == "direct":
@@ -168,44 +193,6 @@ def _plain(
         offsets = builder.parameter([], geometry, partial(index_table, *geometry), grid.texture)
         kernel = indexmap(shader, conv.groups, layout, weights, grid, epilogue)
     return builder.draw(kernel, value.shape, x=x, weights=table, table=offsets, extra=residual)
-
-
-def _weights(
-    builder: Builder,
-    shader: Shader,
-    value: Value,
-    conv: ops.Conv,
-    order: WeightOrder,
-    uniform: bool,
-) -> tuple[Weights, Parameter]:
-    """The table of weights and biases, and the shader's access to it."""
-    grid = None
-    if not uniform:
-        cells = order.groups * order.steps
-        grid = make_grid(cells, builder.limits, builder.precision, run=order.run)
-    spec = grid.texture if grid else UniformSpec(order.groups, order.block_bytes)
-    recipe = conv.groups, conv.transposed, order, uniform
-    table = builder.parameter(value.operands[1:3], recipe, partial(_pack_table, *recipe), spec)
-    return Weights(shader, order, grid), table
-
-
-def _pack_table(
-    groups: int,
-    transposed: bool,
-    order: WeightOrder,
-    uniform: bool,
-    weight: np.ndarray,
-    bias: np.ndarray,
-) -> np.ndarray:
-    def pad_filters(array: np.ndarray) -> np.ndarray:
-        grouped = array.reshape(groups, -1, *array.shape[1:])
-        padded = pad_axes(grouped, (groups, order.shape[0] // groups, *array.shape[1:]))
-        return padded.reshape(-1, *array.shape[1:])
-
-    table = order.pack(pad_filters(filters_first(weight, groups, transposed)), pad_filters(bias))
-    if uniform:
-        return pad_axes(table.reshape(order.groups, -1), (order.groups, order.block_bytes // 4))
-    return table
 
 
 def _im2col(builder: Builder, value: Value, conv: ops.Conv, x: Placed) -> Placed:

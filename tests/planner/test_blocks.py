@@ -1,25 +1,27 @@
 """Every block that the rule can pick, in every kernel that takes one, on the real context.
 
-Small shapes get small blocks, and a software renderer never gets uniform weights, so these tests
-replace the rule's estimate with one that favours the block under test. They also drop the software
-renderer's ways of reading and packing, so that the shaders are those of a graphics card.
+Small shapes get small blocks, and a software renderer never gets uniform weights or sums in
+parts, so these tests replace the rule's estimate with one that favours the block under test. They
+also drop the software renderer's ways of reading and packing, so that the shaders are those of a
+graphics card.
 """
 
 import numpy as np
 import pytest
 
+from pyconv.core.activations import make_activation
 from pyconv.core.geometry import make_window
 from pyconv.core.graph import Graph, apply, placeholder
-from pyconv.core.operations import MatMul, Pool
+from pyconv.core.operations import Conv, MatMul, Pool
 from pyconv.planner.blocking import Block
 from pyconv.reference import evaluate
 from tests.cases.convolutions import Case, check_results, make_case, random_case
-from tests.cases.oracle import assert_close, noise
+from tests.cases.oracle import TOLERANCE, assert_close, noise
 
 BLOCKS = [(pixels, slices) for slices in (1, 2, 4, 8) for pixels in range(1, 8 // slices + 1)]
 
 
-def with_blocks(jobs):
+def with_blocks(jobs, precision="float32"):
     """For each (block, case or (graph, inputs)): the result, and the blocks of its passes."""
     from dataclasses import replace
 
@@ -44,9 +46,9 @@ def with_blocks(jobs):
             functions._programs.clear()
             chosen.append(False)
             if isinstance(job, tuple):
-                results += Program(job[0], "webgl").run(job[1])
+                results += Program(job[0], "webgl", precision).run(job[1])
             else:
-                results += compute_twice([job], backend="webgl")
+                results += compute_twice([job], backend="webgl", precision=precision)
     finally:
         blocking.estimate, gpu.limits = estimate, limits
         blocking.choose_block.cache_clear()
@@ -54,11 +56,12 @@ def with_blocks(jobs):
     return results, chosen
 
 
-def check_convolutions(browser, jobs):
-    results, chosen = browser.call(with_blocks, jobs)
+def check_convolutions(browser, jobs, precision="float32"):
+    results, chosen = browser.call(with_blocks, jobs, precision)
     assert all(chosen), "the rule was never offered a block"
     cases = [case for _, case in jobs]
-    check_results(cases, results, map(Case.expected, cases))
+    tolerance = 1e-2 if precision == "float16" else TOLERANCE
+    check_results(cases, results, map(Case.expected, cases), tolerance)
 
 
 @pytest.mark.parametrize("uniform", [False, True])
@@ -69,6 +72,49 @@ def test_dense(browser, uniform):
         case = make_case((2, 9, 4, 29), (37, 9, 2, 2), seed=seed, **geometry)
         jobs.append((Block(*block, uniform), case))
     check_convolutions(browser, jobs)
+
+
+def test_sums_in_parts(browser):
+    image = {"x_shape": (2, 64, 3, 29), "weight_shape": (9, 64, 2, 3), "padding": 1}
+    jobs = [
+        (Block(pixels, parts=2 << pixels % 3), make_case(**image, relu=pixels % 2))
+        for pixels in range(1, 9)
+    ]
+    jobs += [
+        (Block(1, parts=8), make_case((1, 128, 1, 1), (12, 128, 1, 1))),
+        (Block(1, parts=2), make_case((1, 16, 3), (1, 16, 3))),
+        (Block(7, parts=2), make_case((3, 24, 40), (1, 24, 11), stride=2)),
+        (Block(3, parts=4), make_case((1, 48, 3, 4, 5), (4, 48, 2, 2, 2), channels_last=True)),
+        (Block(4, parts=4), make_case((2, 32, 3, 5), (32, 6, 3, 3), transposed=True, stride=2)),
+    ]
+    check_convolutions(browser, jobs)
+
+
+@pytest.mark.parametrize("activation", [None, "relu", ("clip", -0.5, 0.25), "silu"])
+def test_the_residual_and_the_activation_follow_the_last_part(browser, activation):
+    shapes = [(2, 32, 4, 13), (10, 32, 3, 3), (10,), (2, 10, 4, 13)]
+    operation = Conv(make_window((4, 13), (3, 3), 1, 1), activation=make_activation(activation))
+    inputs = tuple(map(placeholder, shapes))
+    arrays = [noise(seed, *shape) for seed, shape in enumerate(shapes)]
+    arrays[0][0, 30, 0, 0] = np.nan
+    job = Graph(inputs, (apply(operation, *inputs),)), arrays
+    results, chosen = browser.call(with_blocks, [(Block(7, parts=parts), job) for parts in (1, 4)])
+    expected = evaluate(operation, *map(np.float64, arrays))
+    assert all(chosen) and np.isnan(expected).sum() == 40
+    for result in results:
+        np.testing.assert_allclose(result, expected, 1e-4, 1e-4)
+
+
+def test_float16_weights_in_pairs(browser):
+    jobs = [
+        (Block(7), make_case((1, 9, 4, 29), (6, 9, 3, 3), padding=1)),
+        (Block(4, 2), make_case((1, 3, 4, 29), (9, 3, 2, 3))),
+        (Block(8), make_case((2, 1, 4, 29), (5, 1, 3, 3))),  # an odd number of vectors to a step
+        (Block(5), make_case((2, 7, 4, 29), (7, 1, 3, 3), groups=7)),
+        (Block(6, parts=4), make_case((1, 32, 4, 29), (6, 32, 1, 1), relu=True)),
+        (Block(8, 1, True), make_case((1, 9, 4, 29), (6, 9, 3, 3))),
+    ]
+    check_convolutions(browser, jobs, "float16")
 
 
 def test_transposed(browser):

@@ -1,10 +1,15 @@
 """What holds for every plan, checked without a browser."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from pyconv.core.graph import Graph, apply, placeholder
+from pyconv.core.activations import make_activation
+from pyconv.core.geometry import make_window
+from pyconv.core.graph import Graph, apply, constant, placeholder
 from pyconv.core.layout import Limits
+from pyconv.core.operations import Conv
 from pyconv.functions import conv_graph
 from pyconv.planner import splitting
 from pyconv.planner.draws import LONGEST_DRAW, cut_into_draws
@@ -75,6 +80,41 @@ def test_one_program_serves_many_sizes():
         for channels, rows in [(128, 9), (256, 12), (192, 7)]
     ]
     assert len({tuple(each.kernel.glsl for each in plan.passes) for plan in plans}) == 1
+
+
+def inverted_residuals():
+    """Layers as in MobileNetV2, on images of 56, 28 and 14 pixels a side."""
+    x = y = placeholder((1, 24, 56, 56))
+    for stride in (1, 2, 1, 2, 1):
+        for filters, groups, activation in [(144, 1, "relu6"), (144, 144, "relu6"), (24, 1, None)]:
+            kernel, step = ((3, 3), stride) if groups > 1 else ((1, 1), 1)
+            window = make_window(y.shape[2:], kernel, step, "same")
+            weight = constant(np.ones((filters, y.shape[1] // groups, *kernel)))
+            conv = Conv(window, groups, make_activation(activation))
+            y = apply(conv, y, weight, constant(np.ones(filters)))
+    return Graph((x,), (y,))
+
+
+def test_the_layers_of_a_network_share_their_programs_and_their_rows():
+    layers = plan_of(inverted_residuals(), STRONG).passes[1:-1]
+    assert len(layers) >= 15 and len({each.kernel.glsl for each in layers}) <= 4
+    assert len({(each.shape[2:], each.kernel.target.grid.width) for each in layers}) == 3
+
+
+def test_each_kernel_is_announced_in_order():
+    announced = []
+    plan = make_plan(inverted_residuals(), [None], [False], STRONG, "float32", announced.append)
+    assert announced == [each.kernel for each in plan.passes]
+
+
+def test_only_long_sums_over_few_outputs_are_cut_into_parts():
+    def in_parts(side, channels, limits):
+        plan = plan_of(conv_graph((1, channels, side, side), (160, channels, 1, 1)), limits)
+        return any(each.kernel.title == "add parts" for each in plan.passes)
+
+    assert in_parts(7, 960, STRONG)
+    assert not in_parts(112, 960, STRONG) and not in_parts(7, 16, STRONG)
+    assert not in_parts(7, 960, replace(STRONG, software=True))
 
 
 def test_a_pointwise_im2col_gathers_no_patches():
