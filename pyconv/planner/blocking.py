@@ -4,15 +4,14 @@ It estimates the time of each block that the device allows, in multiply-adds, an
 One step of a cell takes the longer of its fetches and its arithmetic, which overlap. The constants
 were measured on an NVIDIA H100, where a texel fetch takes as long as `FETCH_COST` multiply-adds.
 
-A network's layers keep to one *usual* block unless another saves more than `SWITCH_COST`. Layers
-of one block share their programs, and each reads the last one's cells in whole squares.
+A network's layers keep to one *usual* block unless another saves enough. Layers of one block share
+their programs, and each reads the last one's cells in whole squares.
 """
 
 from __future__ import annotations
 
 import math
 from functools import lru_cache
-from operator import itemgetter
 from typing import NamedTuple
 
 from pyconv.core.geometry import Axis, Window
@@ -21,7 +20,7 @@ from pyconv.kernels.shader import FETCH_COST
 from pyconv.kernels.window import LONGEST_CHUNK, three_axes, unrolls
 
 PASS_COST = 15_000_000  # one more pass, however small: 15 microseconds
-DRAW_COST = 6_000_000  # the browser's time for a draw, during which the GPU works on earlier ones
+DRAW_COST = 4_000_000  # the browser's time for a draw, during which the GPU works on earlier ones
 DRAWS_AT_ONCE = 20  # of different uniform blocks
 LATENCY = 200_000  # a step's wait for its fetches, which shows when a pass has few cells
 LATENCY_PER_TEXEL = 65_000  # more for each pixel and slice: the compiler fetches in several rounds
@@ -29,7 +28,7 @@ WARP = 32  # cells that run together; a draw of fewer takes as long
 WRITE_COST = 280  # one texel of the target
 CELL_COST = 150  # finding a cell's position, and its epilogue
 UNIFORM_COST = 7  # loading one vec4 from a uniform block
-SWITCH_COST = 40_000_000  # leaving the usual block: 40 microseconds
+SWITCH_COST = 40_000_000  # another program, or another width of cell, must save 40 microseconds
 
 
 class Block(NamedTuple):
@@ -62,39 +61,38 @@ def copy_pixels(width: int, limits: Limits) -> int:
 @lru_cache(maxsize=1024)
 def choose_block(work: Work, limits: Limits) -> Block:
     """The block with the least estimated time."""
-    pixels = work.usual_pixels
-    if pixels is None or pixels > work.frame[4] or not unrolls(work.window[-1], pixels):
-        return _fastest(work, limits, _shapes(work, limits))[1]
-    time, usual = _fastest(work, limits, [(pixels, 1)], uniforms=False)
-    if time <= SWITCH_COST:
-        return usual
-    least, fastest = _fastest(work, limits, _shapes(work, limits))
-    return fastest if least < time - SWITCH_COST else usual
-
-
-def _shapes(work: Work, limits: Limits) -> list[tuple[int, int]]:
-    """Each (pixels, slices) that the device and the work allow."""
+    usual, axis = work.usual_pixels, work.window[-1]
     # Overhang is of no use, except that it may let a transposed window unroll.
-    widest = limits.targets if work.window[-1].transposed else work.frame[4]
-    return [
+    widest = limits.targets if axis.transposed else work.frame[4]
+    shapes = [
         (pixels, slices)
         for slices in (1, 2, 4, 8)
         if work.deepest % slices == 0
         for pixels in range(min(limits.targets // slices, widest), 0, -1)
-        if pixels == 1 or unrolls(work.window[-1], pixels)
+        if pixels == 1 or unrolls(axis, pixels)
     ]
+    if usual is None or (usual, 1) not in shapes:
+        return min(_blocks(work, shapes), key=lambda block: estimate(work, block, limits))
+
+    def with_switches(block: Block) -> float:
+        # The next kernel reads cells of another width than its own less well.
+        odd = block.pixels not in (usual, work.source_pixels)
+        switches = block.uniform + (block.pixels != usual)
+        return estimate(work, block, limits) * (1 + 0.25 * odd) + switches * SWITCH_COST
+
+    deep = [shape for shape in shapes if shape[1] > 1 and math.prod(shape) == limits.targets]
+    return min(_blocks(work, [(usual, 1), *deep]), key=with_switches)
 
 
-def _fastest(
-    work: Work, limits: Limits, shapes: list[tuple[int, int]], uniforms: bool = True
-) -> tuple[float, Block]:
+def _blocks(work: Work, shapes: list[tuple[int, int]]) -> list[Block]:
+    """The blocks of these (pixels, slices) that the kernel can take."""
     blocks = [Block(*shape) for shape in shapes]
-    if uniforms and work.may_use_uniforms:
+    if work.may_use_uniforms:
         blocks += [Block(*shape, uniform=True) for shape in shapes]
     if work.may_use_parts:
         counts = [parts for parts in (2, 4, 8) if work.inputs % parts == 0 and work.inputs > parts]
         blocks += [Block(p, parts=parts) for p, slices in shapes if slices == 1 for parts in counts]
-    return min(((estimate(work, block, limits), block) for block in blocks), key=itemgetter(0))
+    return blocks
 
 
 def estimate(work: Work, block: Block, limits: Limits) -> float:
@@ -130,9 +128,8 @@ def estimate(work: Work, block: Block, limits: Limits) -> float:
         waiting = steps * latency * max(draws / DRAWS_AT_ONCE, 1)
         time = max((time**1.5 + waiting**1.5) ** (1 / 1.5), draws * DRAW_COST)
         time += (parts > 1) * (PASS_COST + parts * latency)
-    # The next kernel reads narrow cells less well, and cells of another width than its own.
-    odd = work.usual_pixels is not None and pixels not in (work.usual_pixels, work.source_pixels)
-    return float(time * (1 + 0.2 / pixels + 0.25 * odd))
+    # The next kernel reads narrow cells less well, so they must earn their place.
+    return float(time * (1 + 0.2 / pixels))
 
 
 def _live_taps(axis: Axis) -> int:

@@ -99,7 +99,7 @@ def _dense(
     )
     block = builder.block(work, x)
     x = builder.native(x, block)
-    epilogue = Epilogue(conv.activation, residual and residual.view, adjustable=True)
+    epilogue = Epilogue(conv.activation, residual and residual.view, adjustable=not block.uniform)
     if block.parts > 1:  # each part is a group that has all the filters
         apart = (batch, block.parts * 4 * ceil_div(filters, 4), *size)
         sums = _dense_pass(builder, value, conv, block, apart, x, Epilogue(adjustable=True), None)

@@ -11,9 +11,9 @@ from pyconv.webgl.bridge import GL, Call, to_js
 from pyconv.webgl.resources import ShaderProgram
 
 # The GPU starts on nothing until it is flushed, and a flush costs as much as a few draws. So one
-# follows each upload, and each half millisecond of work, counted in multiply-adds.
-FLUSH_COST = 500_000_000
-PASS_COST = 50_000_000
+# follows each upload, and each millisecond of work, counted in multiply-adds.
+FLUSH_COST = 1_000_000_000
+PASS_COST = 25_000_000
 
 
 class Stretch(NamedTuple):

@@ -138,17 +138,16 @@ class Run:
         device = self.device
         done = paused = 0
         for play, cost, draws, passes in self.binding.script(device.gl, self.resources, only):
-            if done + cost - paused > LONGEST_DRAW and done > paused:
-                if device.queued:
-                    device.flush()
+            pause = done + cost - paused > LONGEST_DRAW and done > paused
+            if pause or device.queued > FLUSH_COST:
+                device.flush()
+            if pause:
                 paused = done
                 yield done
             play()
             done += cost
             totals["draws"] += draws
             device.queued += cost + passes * PASS_COST
-            if device.queued > FLUSH_COST:
-                device.flush()
 
     def finish(self) -> Generator[float, None, list[np.ndarray | Resident]]:
         """Draw, and give the outputs. A fraction that repeats asks for a wait for the GPU."""
@@ -159,6 +158,8 @@ class Run:
             device.queued = 0  # reading flushes
             yield DRAWN
             yield DRAWN
+        elif device.queued > FLUSH_COST:
+            device.flush()
         if device.ledger.unchecked:
             device.check()
         kept: dict[int, Storage] = {}

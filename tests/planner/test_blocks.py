@@ -106,7 +106,10 @@ def test_the_residual_and_the_activation_follow_the_last_part(browser, activatio
 
 
 def test_float16_weights_in_pairs(browser):
+    subnormal = make_case((1, 8, 4, 29), (6, 8, 3, 3))
+    subnormal.x, subnormal.weight, subnormal.bias = subnormal.x * 4e3, subnormal.weight * 2e-5, None
     jobs = [
+        (Block(8), subnormal),
         (Block(7), make_case((1, 9, 4, 29), (6, 9, 3, 3), padding=1)),
         (Block(4, 2), make_case((1, 3, 4, 29), (9, 3, 2, 3))),
         (Block(8), make_case((2, 1, 4, 29), (5, 1, 3, 3))),  # an odd number of vectors to a step
