@@ -21,6 +21,7 @@ from pyconv.functions import conv_graph
 from pyconv.reference import evaluate
 from pyconv.runtime import Program, as_operand, resolve_backend
 from pyconv.runtime.backend import device_info
+from pyconv.webgl.timing import LONG_ENOUGH_MS
 
 # A method is timed this often, or until the time is spent.
 _REPEATS = 5
@@ -163,9 +164,9 @@ def _measure(
 ) -> tuple[Row, np.ndarray]:
     """A method's row and its result."""
     output, first = _timed(program, arrays)
-    totals = [_timed(program, arrays)[1]]
+    totals = [_timed(program, arrays, LONG_ENOUGH_MS)[1]]
     while len(totals) < _REPEATS and sum(totals) < _PATIENCE_MS:
-        totals.append(_timed(program, arrays)[1])
+        totals.append(_timed(program, arrays, LONG_ENOUGH_MS)[1])
     total = statistics.median(totals)
     upload, compute, readback, glsl = 0.0, total, 0.0, ""
     if method != "numpy":
@@ -181,10 +182,16 @@ def _measure(
     return Row(method, first, upload, compute, readback, total, gflops, error, glsl), output
 
 
-def _timed(program: Program, arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, float]:
-    start = time.perf_counter()
-    (output,) = program.run(arrays)
-    return output, 1e3 * (time.perf_counter() - start)
+def _timed(
+    program: Program, arrays: Sequence[np.ndarray], least_ms: float = 0
+) -> tuple[np.ndarray, float]:
+    """The result, and the mean time of as many runs as fill `least_ms`."""
+    start, runs = time.perf_counter(), 0
+    while True:
+        (output,) = program.run(arrays)
+        spent, runs = 1e3 * (time.perf_counter() - start), runs + 1
+        if spent >= least_ms:
+            return output, spent / runs
 
 
 def _count_operations(graph: Graph) -> int:

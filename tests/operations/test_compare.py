@@ -1,5 +1,6 @@
 """`compare` and `explain`."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -53,3 +54,10 @@ def test_im2col_skips_the_patch_matrix_of_a_pointwise_kernel(browser):
     pointwise, wider = browser.call(name_kernels, 1), browser.call(name_kernels, 3)
     assert "im2col" in wider and "im2col" not in pointwise
     assert "matmul" in wider and "matmul" in pointwise
+
+
+def test_a_call_shorter_than_a_tick_of_the_clock_has_a_time(monkeypatch):
+    clock = time.perf_counter
+    monkeypatch.setattr(time, "perf_counter", lambda: round(clock(), 2))
+    (row,) = pyconv.compare(np.ones((1, 1, 4)), np.ones((1, 1, 2)), backend="numpy").rows
+    assert row.total_ms > 0 and row.gflops > 0
