@@ -52,7 +52,7 @@ def _declare_finish(shader: Shader, epilogue: Epilogue) -> None:
         steps.append(f"x = {formula.format(*map(literal, epilogue.activation.parameters))};")
     if target.grid.format.startswith("float16"):  # a store may truncate, which biases deep nets
         steps.append("x = nearest_half(x);")
-    if width % target.pixels:
+    if width % target.pixels or (shader.ragged and target.pixels > 1):
         steps.append(f"if (at.x + pixel >= {shader.size('out_width', width)}) x = vec4(0.0);")
     body = lines([*steps, "return x;"], 1)
     shader.define(f"vec4 finish(vec4 x, Cell at, int pixel, int slice) {{\n    {body}\n}}")

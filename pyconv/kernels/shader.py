@@ -46,12 +46,16 @@ class Kernel(NamedTuple):
 
 
 class Shader:
-    """A shader under construction, which writes one cell of `target` per fragment."""
+    """A shader under construction, which writes one cell of `target` per fragment.
 
-    def __init__(self, title: str, target: Layout, limits: Limits) -> None:
+    A `ragged` one clears the pixels past the end of x even if there are none, to serve any width.
+    """
+
+    def __init__(self, title: str, target: Layout, limits: Limits, ragged: bool = False) -> None:
         self.title = title
         self.target = target
         self.limits = limits
+        self.ragged = ragged
         self.sizes = {"first_cell": 0}
         self.samplers: list[str] = []
         self.opening: list[str] = []  # statements that run before all others

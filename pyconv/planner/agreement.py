@@ -15,14 +15,17 @@ from pyconv.planner.blocking import copy_pixels
 class Agreement:
     """The pixels of the usual block, and one length of row for all tensors of an image size.
 
+    `ragged` tells that the usual cell overhangs some layer's width.
+
     Between equal rows a square of fragments reads a square of texels. Between others a fetch takes
     twice as long, which on an H200 made some 1x1 layers 1.4x slower.
     """
 
     def __init__(self, graph: Graph, views: Sequence[View | None], limits: Limits) -> None:
         layers = [each for each in graph.values if isinstance(each.operation, ops.Conv | ops.Pool)]
-        widths = [layer.shape[-1] for layer in layers]
-        self.usual_pixels = _best_pixels(widths, limits) if len(layers) > 1 else None
+        widths = [each.shape[-1] for each in layers if 2 * each.shape[-1] > limits.targets]
+        self.usual_pixels = _best_pixels(widths, limits) if len(widths) > 1 else None
+        self.ragged = any(width % (self.usual_pixels or 1) for width in widths)
         frames = sorted({frame_of(v.shape) for each in layers for v in (each, each.operands[0])})
         largest = {_positions(frame): frame for frame in frames}
         layouts = [

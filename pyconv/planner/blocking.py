@@ -28,7 +28,7 @@ WARP = 32  # cells that run together; a draw of fewer takes as long
 WRITE_COST = 280  # one texel of the target
 CELL_COST = 150  # finding a cell's position, and its epilogue
 UNIFORM_COST = 7  # loading one vec4 from a uniform block
-SWITCH_COST = 40_000_000  # another program, or another width of cell, must save 40 microseconds
+SWITCH_COST = 40_000_000  # in a network, uniform weights or a deep cell must save 40 microseconds
 
 
 class Block(NamedTuple):
@@ -71,17 +71,19 @@ def choose_block(work: Work, limits: Limits) -> Block:
         for pixels in range(min(limits.targets // slices, widest), 0, -1)
         if pixels == 1 or unrolls(axis, pixels)
     ]
-    if usual is None or (usual, 1) not in shapes:
+    if usual is None:
         return min(_blocks(work, shapes), key=lambda block: estimate(work, block, limits))
 
     def with_switches(block: Block) -> float:
         # The next kernel reads cells of another width than its own less well.
         odd = block.pixels not in (usual, work.source_pixels)
-        switches = block.uniform + (block.pixels != usual)
+        switches = block.uniform + (block.slices > 1)
         return estimate(work, block, limits) * (1 + 0.25 * odd) + switches * SWITCH_COST
 
-    deep = [shape for shape in shapes if shape[1] > 1 and math.prod(shape) == limits.targets]
-    return min(_blocks(work, [(usual, 1), *deep]), key=with_switches)
+    if (usual, 1) in shapes:
+        deep = [shape for shape in shapes if shape[1] > 1 and math.prod(shape) == limits.targets]
+        shapes = [(usual, 1), *deep]
+    return min(_blocks(work, shapes), key=with_switches)
 
 
 def _blocks(work: Work, shapes: list[tuple[int, int]]) -> list[Block]:

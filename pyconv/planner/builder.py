@@ -138,7 +138,7 @@ class Builder:
         )
 
     def shader(self, title: str, target: Layout) -> Shader:
-        return Shader(title, target, self.limits)
+        return Shader(title, target, self.limits, self._agreed.ragged)
 
     def draw(self, kernel: Kernel, shape: Shape, **sources: Placed | Parameter | None) -> Placed:
         """Add a pass. `sources` are named as the kernel's samplers; `weights` may be uniforms."""

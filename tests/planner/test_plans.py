@@ -82,9 +82,9 @@ def test_one_program_serves_many_sizes():
     assert len({tuple(each.kernel.glsl for each in plan.passes) for plan in plans}) == 1
 
 
-def inverted_residuals():
-    """Layers as in MobileNetV2, on images of 56, 28 and 14 pixels a side."""
-    x = y = placeholder((1, 24, 56, 56))
+def inverted_residuals(side=56):
+    """Layers as in MobileNetV2, on images that are halved twice."""
+    x = y = placeholder((1, 24, side, side))
     for stride in (1, 2, 1, 2, 1):
         for filters, groups, activation in [(144, 1, "relu6"), (144, 144, "relu6"), (24, 1, None)]:
             kernel, step = ((3, 3), stride) if groups > 1 else ((1, 1), 1)
@@ -95,10 +95,21 @@ def inverted_residuals():
     return Graph((x,), (y,))
 
 
-def test_the_layers_of_a_network_share_their_programs_and_their_rows():
-    layers = plan_of(inverted_residuals(), STRONG).passes[1:-1]
+@pytest.mark.parametrize("side", [56, 80])
+def test_the_layers_of_a_network_share_their_programs_and_their_rows(side):
+    layers = plan_of(inverted_residuals(side), STRONG).passes[1:-1]
     assert len(layers) >= 15 and len({each.kernel.glsl for each in layers}) <= 4
     assert len({(each.shape[2:], each.kernel.target.grid.width) for each in layers}) == 3
+
+
+def test_layers_on_single_pixels_do_not_narrow_the_usual_block():
+    graph = inverted_residuals(64)
+    point = placeholder((1, 8, 1, 1))
+    conv, parameters = Conv(make_window((1, 1), (1, 1))), (np.ones((8, 8, 1, 1)), np.ones(8))
+    gates = [apply(conv, point, *map(constant, parameters)) for _ in range(20)]
+    plan = plan_of(Graph((*graph.inputs, point), (*graph.outputs, *gates)), STRONG)
+    wide = [each for each in plan.passes if "depthwise" in each.kernel.title]
+    assert {each.kernel.target.pixels for each in wide} == {8}
 
 
 def test_each_kernel_is_announced_in_order():
