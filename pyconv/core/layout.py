@@ -150,9 +150,9 @@ def make_layout(
         row = grid.width
 
 
-def flat_layout(size: int, limits: Limits, format: str = "float32") -> Layout:
-    """The layout that is uploaded and read back as it is."""
+def flat_layout(size: int, limits: Limits, format: str = "float32", width: int = 0) -> Layout:
+    """The layout that is uploaded and read back as it is, in rows of `width` cells if given."""
     cells = ceil_div(size, 4)
     square = 1 << (cells.bit_length() - 1) // 2  # drivers copy row by row, so keep rows long
-    grid = make_grid(cells, limits, format, width=min(square, limits.side))
+    grid = make_grid(cells, limits, format, width=width or min(square, limits.side))
     return Layout((1, size, 1, 1, 1), 1, 1, 1, grid)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -142,6 +142,19 @@ class Builder:
 
     def draw(self, kernel: Kernel, shape: Shape, **sources: Placed | Parameter | None) -> Placed:
         """Add a pass. `sources` are named as the kernel's samplers; `weights` may be uniforms."""
+        target = Buffer(kernel.target.grid.texture)
+        self.draw_into(target, 0, kernel, shape, sources)
+        return Placed(target, view_of(kernel.target, shape))
+
+    def draw_into(
+        self,
+        target: Buffer,
+        top: int,
+        kernel: Kernel,
+        shape: Shape,
+        sources: Mapping[str, Placed | Parameter | None],
+    ) -> None:
+        """Add a pass that fills a buffer's rows from `top` on."""
         buffers = {
             name: source.buffer if isinstance(source, Placed) else source
             for name, source in sources.items()
@@ -149,12 +162,10 @@ class Builder:
         }
         unsampled = None if "weights" in kernel.samplers else buffers.get("weights")
         uniforms = unsampled if isinstance(unsampled, Parameter) else None
-        target = Buffer(kernel.target.grid.texture)
         sampled = tuple(buffers[name] for name in kernel.samplers)
-        self.passes.append(Pass(kernel, sampled, target, uniforms, self.name, shape))
+        self.passes.append(Pass(kernel, sampled, target, uniforms, self.name, shape, top))
         if self._announce:
             self._announce(kernel)
-        return Placed(target, view_of(kernel.target, shape))
 
     def parameter(
         self,

@@ -40,5 +40,5 @@ def cut_into_draws(each: Pass) -> Iterator[Draw]:
         used = min(grid.width, grid.cells - row * grid.width)
         for left in range(0, used, wide):
             width = min(wide, used - left)
-            yield Draw(page, (left, top, width, height), block, width * height * cost)
+            yield Draw(page, (left, each.top + top, width, height), block, width * height * cost)
         row += height

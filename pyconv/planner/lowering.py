@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from pyconv.core import operations as ops
 from pyconv.core.graph import Graph, Value, ancestry
-from pyconv.core.layout import Limits, flat_layout, frame_of
+from pyconv.core.layout import Limits, frame_of
 from pyconv.core.view import View
 from pyconv.kernels.epilogue import Epilogue
 from pyconv.kernels.pool import pool
 from pyconv.kernels.shader import Kernel
 from pyconv.planner import generic
 from pyconv.planner.blocking import Work
-from pyconv.planner.builder import Builder, undo
+from pyconv.planner.builder import Builder
 from pyconv.planner.convolution import lower_conv, without_unit_width
-from pyconv.planner.host import from_texels, suits_host
-from pyconv.planner.plan import Placed, Plan, Transfer
+from pyconv.planner.outputs import place_outputs
+from pyconv.planner.plan import Placed, Plan
 from pyconv.planner.product import lower_matmul
 from pyconv.planner.slots import assign_slots
 from pyconv.planner.splitting import shorten
@@ -41,17 +39,7 @@ def make_plan(
     """
     builder = Builder(graph, views, limits, precision, announce)
     _lower_all(builder, graph.values)
-    outputs = []
-    for position, (value, stays) in enumerate(zip(graph.outputs, resident, strict=True)):
-        builder.name = value.name
-        placed, convert = builder.get(value), None
-        if stays:
-            placed = _keep(builder, placed)
-        elif suits_host(placed.view, placed.view.layout, limits):
-            convert = partial(from_texels, placed.view)
-        else:
-            placed = _unpack(builder, placed)
-        outputs.append(Transfer(position, placed, stays, value.name, convert))
+    outputs = place_outputs(builder, graph.outputs, resident)
     used = {end.placed.buffer for end in outputs}.union(*(each.sources for each in builder.passes))
     inputs = tuple(end for end in builder.inputs if end.placed.buffer in used)
     slots, homes = assign_slots(inputs, builder.passes, outputs)
@@ -102,27 +90,3 @@ def _lower_pool(builder: Builder, value: Value, operation: ops.Pool) -> Placed:
     epilogue = Epilogue(operand=scale and scale.view, join="x * {0}")
     kernel = pool(shader, operation, x.view.layout, epilogue)
     return builder.draw(kernel, value.shape, x=x, extra=scale)
-
-
-def _unpack(builder: Builder, placed: Placed) -> Placed:
-    """The value in numpy's order, ready to read back."""
-    view = placed.view
-    if view.layout.flat and view.whole and _drawn(builder, placed):
-        return placed
-    return builder.copy(placed, flat_layout(math.prod(view.shape), builder.limits), "unpack")
-
-
-def _keep(builder: Builder, placed: Placed) -> Placed:
-    """The value in a texture of its own that the next kernel can read as it is."""
-    view = placed.view
-    fills = math.prod(view.shape) == math.prod(view.layout.frame)
-    if fills and all(factor.step == 1 for factor in view.factors) and _drawn(builder, placed):
-        return placed
-    lanes = generic.lane_axis(view.shape, [placed])
-    turn = ops.Transpose(generic.turning(len(view.shape), lanes))
-    turned = builder.move(placed, turn)
-    return builder.move(builder.copy(turned, builder.layout(turned.view.shape)), undo(turn.order))
-
-
-def _drawn(builder: Builder, placed: Placed) -> bool:
-    return any(each.target is placed.buffer for each in builder.passes)

@@ -72,6 +72,7 @@ class Pass(NamedTuple):
     uniforms: Parameter | None
     name: str
     shape: Shape
+    top: int = 0  # its first row in the target, which other passes may share
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,15 @@ class Plan:
         origins = [source.origin for each in self.parameters for source in each.sources]
         uploaded = {end.position for end in self.inputs if not end.resident}
         return uploaded | {origin for origin in origins if isinstance(origin, int)}
+
+    @cached_property
+    def readbacks(self) -> list[list[Transfer]]:
+        """The outputs that are read back, with those that share a buffer together."""
+        together: dict[Buffer | Parameter, list[Transfer]] = {}
+        for end in self.outputs:
+            if not end.resident:
+                together.setdefault(end.placed.buffer, []).append(end)
+        return list(together.values())
 
     @cached_property
     def bytes(self) -> int:

@@ -18,7 +18,8 @@ def assign_slots(
     """
     # A life is a bit mask over the moments: uploading, each pass, and reading back.
     births = {end.placed.buffer: 0 for end in inputs if not end.resident}
-    births |= {each.target: moment for moment, each in enumerate(passes, 1)}
+    for moment, each in enumerate(passes, 1):
+        births.setdefault(each.target, moment)
     deaths = {source: moment for moment, each in enumerate(passes, 1) for source in each.sources}
     deaths |= {end.placed.buffer: len(passes) + 1 for end in outputs}
     kept = {end.placed.buffer for end in outputs if end.resident}

@@ -14,6 +14,7 @@ from pyconv.webgl.resources import ShaderProgram
 # follows each upload, and each millisecond of work, counted in multiply-adds.
 FLUSH_COST = 1_000_000_000
 PASS_COST = 25_000_000
+MOST_PASSES = 10  # in a stretch, so that the GPU runs small ones while the browser decodes the next
 
 
 class Stretch(NamedTuple):
@@ -41,7 +42,7 @@ class BoundPass:
     ) -> None:
         grid, spec = each.kernel.target.grid, each.uniforms and each.uniforms.spec
         sizes = [
-            to_js(each.kernel.uniforms(page * grid.height * grid.width))
+            to_js(each.kernel.uniforms((page * grid.height - each.top) * grid.width))
             for page in range(grid.pages)
         ]
         self.draws = [
@@ -89,7 +90,7 @@ def write_stretches(
     for each in passes:
         last = None
         for draw in each.draws:
-            due = last is None and cost + ended * PASS_COST > FLUSH_COST
+            due = last is None and (cost + ended * PASS_COST > FLUSH_COST or ended == MOST_PASSES)
             if calls and (due or cost + draw.cost > LONGEST_DRAW):
                 yield Stretch(player(calls), cost, draws, ended)
                 calls, last = [], None

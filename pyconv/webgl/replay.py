@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pyconv.core.layout import ceil_div
-from pyconv.core.view import View
+from pyconv.core.view import CHANNEL_AXIS, View
 from pyconv.planner.draws import LONGEST_DRAW
 from pyconv.planner.plan import Buffer, Parameter, Plan, Transfer
 from pyconv.webgl.bridge import GL, lost
@@ -68,7 +68,6 @@ class Binding:
         pairs = zip(plan.passes, programs, strict=True)
         self.passes = [BoundPass(each, program, self.index) for each, program in pairs]
         self._scripts: dict[Hashable, list[Stretch] | None] = {}
-        self.reads_back = not all(end.resident for end in plan.outputs)
         self.cost = sum(draw.cost for each in self.passes for draw in each.draws)
 
     def _add(self, buffer: Buffer | Parameter, resource: Any) -> int:
@@ -138,10 +137,9 @@ class Run:
         device = self.device
         done = paused = 0
         for play, cost, draws, passes in self.binding.script(device.gl, self.resources, only):
-            pause = done + cost - paused > LONGEST_DRAW and done > paused
-            if pause or device.queued > FLUSH_COST:
+            if done or device.queued > FLUSH_COST:
                 device.flush()
-            if pause:
+            if done + cost - paused > LONGEST_DRAW and done > paused:
                 paused = done
                 yield done
             play()
@@ -154,7 +152,7 @@ class Run:
         device, total = self.device, self.binding.cost * 1.05
         for done in self.draw():
             yield done / total
-        if self.binding.reads_back:
+        if self.plan.readbacks:
             device.queued = 0  # reading flushes
             yield DRAWN
             yield DRAWN
@@ -162,11 +160,14 @@ class Run:
             device.flush()
         if device.ledger.unchecked:
             device.check()
+        arrays: dict[int, np.ndarray] = {}
+        for ends in self.plan.readbacks:
+            arrays |= yield from self.read(ends)
         kept: dict[int, Storage] = {}
         outputs: list[np.ndarray | Resident] = []
         for end in self.plan.outputs:
             if not end.resident:
-                outputs.append((yield from self.read(end)))
+                outputs.append(arrays[end.position])
                 continue
             index = self.binding.index[end.placed.buffer]
             if index not in kept:
@@ -179,9 +180,9 @@ class Run:
                 device.recycle(self.resources[index])
         return outputs
 
-    def read(self, end: Transfer) -> Generator[float, None, np.ndarray]:
-        """Read an output back. A flat one lands straight in the array that is returned."""
-        buffer, view = end.placed
+    def read(self, ends: list[Transfer]) -> Generator[float, None, dict[int, np.ndarray]]:
+        """The outputs in one buffer, by position. A lone flat one lands straight in its array."""
+        buffer, view = ends[0].placed
         texture, grid = self.resources[self.binding.index[buffer]], view.layout.grid
         row, rows = 4 * grid.width, grid.depth * ceil_div(grid.cells, grid.width)
         elements = np.empty(rows * row, np.float32)
@@ -189,7 +190,13 @@ class Run:
             if start:
                 yield DRAWN + (1 - DRAWN) * start / rows
             texture.read(elements[start * row :][: count * row], grid.width, layer, top)
-        totals["readbacks"] += 1
-        if end.convert:
-            return end.convert(elements)
-        return elements[: math.prod(view.shape)].reshape(view.shape)
+        totals["readbacks"] += len(ends)
+        arrays = {}
+        for position, (_, view), _, _, convert in ends:
+            if convert:
+                array = convert(elements)
+            else:
+                first = view.origin[CHANNEL_AXIS]
+                array = elements[first : first + math.prod(view.shape)].reshape(view.shape)
+            arrays[position] = array.copy() if len(ends) > 1 else array
+        return arrays

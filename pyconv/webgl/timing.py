@@ -43,7 +43,8 @@ def time_steps(
     times = [loading * size / sum(sizes) for size in sizes]
     for index in range(len(run.plan.passes)):
         times.append(measure(lambda: deque(run.draw(index), 0)))  # noqa: B023
-    for end in run.plan.outputs:
-        if not end.resident:
-            times.append(measure(lambda: deque(run.read(end), 0)))  # noqa: B023
-    return times
+    shares: dict[int, float] = {}
+    for ends in run.plan.readbacks:
+        spent = measure(lambda: deque(run.read(ends), 0))  # noqa: B023
+        shares |= {end.position: spent / len(ends) for end in ends}
+    return times + [shares[position] for position in sorted(shares)]
