@@ -43,7 +43,9 @@ def multiply(
     """The product of matrices that are transposed as `kernels.matmul` takes them."""
     a, b = _readable(builder, a), _readable(builder, b)
     shape = (a.view.shape[0], b.view.shape[1], a.view.shape[2])
-    work = Work(frame_of(shape), (Axis(shape[2]),), None, 4, a.view.shape[1] // 4 + 1, deepest=8)
+    # Deep cells only for few rows: on an H200, 4x2 took up to 1.8x as long as 8x1 on tall products.
+    deepest = 8 if shape[2] < builder.limits.targets else 1
+    work = Work(frame_of(shape), (Axis(shape[2]),), None, 4, a.view.shape[1] // 4 + 1, deepest)
     block = choose_block(work, builder.limits)
     join = "x" if alpha == 1 else f"{literal(alpha)} * x"
     if extra:

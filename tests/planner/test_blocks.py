@@ -149,10 +149,11 @@ def test_random_geometries_in_wide_blocks(browser, seeds):
 @pytest.mark.parametrize(
     ("operation", "shapes", "blocks"),
     [
-        (MatMul(), [(2, 19, 6), (2, 6, 37)], BLOCKS),
+        (MatMul(), [(2, 19, 6), (2, 6, 37)], BLOCKS[:8]),
+        (MatMul(), [(2, 7, 6), (2, 6, 37)], BLOCKS[8:]),
         (Pool(make_window((4, 29), (2, 3), 2, 1), "max"), [(2, 5, 4, 29)], BLOCKS[:8]),
     ],
-    ids=["matmul", "pool"],
+    ids=["matmul", "matmul of few rows", "pool"],
 )
 def test_other_kernels(browser, operation, shapes, blocks):
     inputs = tuple(map(placeholder, shapes))
