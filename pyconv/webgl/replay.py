@@ -1,4 +1,4 @@
-"""Running a plan on a device: its GL arguments are worked out once, then replayed."""
+"""Running a plan on a device: its GL calls are worked out once, then replayed."""
 
 from __future__ import annotations
 
