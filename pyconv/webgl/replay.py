@@ -75,20 +75,19 @@ class Binding:
         self.resources.append(resource)
         return self.index[buffer]
 
-    def script(self, gl: GL, resources: list[Any], only: int | None) -> Iterable[Stretch]:
-        """The calls of all the passes, or of `only` one. Those that recur are kept, bound."""
-        key = only, *[resource.serial for resource in resources]
+    def script(self, gl: GL, resources: list[Any]) -> Iterable[Stretch]:
+        """The calls of all the passes. Those that recur are kept, bound."""
+        key = tuple([resource.serial for resource in resources])
         if script := self._scripts.get(key):
             return script
-        passes = self.passes if only is None else [self.passes[only]]
         if key in self._scripts:
-            script = list(write_stretches(gl, passes, resources, gl.all_at_once))
+            script = list(write_stretches(gl, self.passes, resources, gl.all_at_once))
             self._scripts[key] = script
             return script
         if len(self._scripts) == SCRIPTS_KEPT:
             del self._scripts[next(iter(self._scripts))]
         self._scripts[key] = None
-        return write_stretches(gl, passes, resources, gl.one_by_one)
+        return write_stretches(gl, self.passes, resources, gl.one_by_one)
 
 
 class Run:
@@ -132,11 +131,11 @@ class Run:
         if self.device.ledger.unchecked:  # now, before another run can use what failed
             self.device.check()
 
-    def draw(self, only: int | None = None) -> Generator[int, None, None]:
+    def draw(self, script: Iterable[Stretch]) -> Generator[int, None, None]:
         """Issue the draws, pausing with the work done so far after each long stretch."""
         device = self.device
         done = paused = 0
-        for play, cost, draws, passes in self.binding.script(device.gl, self.resources, only):
+        for play, cost, draws, passes in script:
             if done or device.queued > FLUSH_COST:
                 device.flush()
             if done + cost - paused > LONGEST_DRAW and done > paused:
@@ -150,7 +149,7 @@ class Run:
     def finish(self) -> Generator[float, None, list[np.ndarray | Resident]]:
         """Draw, and give the outputs. A fraction that repeats asks for a wait for the GPU."""
         device, total = self.device, self.binding.cost * 1.05
-        for done in self.draw():
+        for done in self.draw(self.binding.script(device.gl, self.resources)):
             yield done / total
         if self.plan.readbacks:
             device.queued = 0  # reading flushes
@@ -194,9 +193,9 @@ class Run:
         arrays = {}
         for position, (_, view), _, _, convert in ends:
             if convert:
-                array = convert(elements)
+                arrays[position] = convert(elements)
             else:
                 first = view.origin[CHANNEL_AXIS]
                 array = elements[first : first + math.prod(view.shape)].reshape(view.shape)
-            arrays[position] = array.copy() if len(ends) > 1 else array
+                arrays[position] = array.copy() if len(ends) > 1 else array
         return arrays

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
+from pyconv.webgl.commands import write_stretches
 from pyconv.webgl.parameters import HostArray
 from pyconv.webgl.replay import Resident, Run
 
@@ -41,8 +42,9 @@ def time_steps(
     sizes = [end.placed.buffer.spec.bytes for end in run.plan.inputs if not end.resident]
     loading = measure(lambda: run.load(inputs, residents))
     times = [loading * size / sum(sizes) for size in sizes]
-    for index in range(len(run.plan.passes)):
-        times.append(measure(lambda: deque(run.draw(index), 0)))  # noqa: B023
+    for each in run.binding.passes:
+        script = list(write_stretches(device.gl, [each], run.resources, device.gl.all_at_once))
+        times.append(measure(lambda: deque(run.draw(script), 0)))  # noqa: B023
     shares: dict[int, float] = {}
     for ends in run.plan.readbacks:
         spent = measure(lambda: deque(run.read(ends), 0))  # noqa: B023
