@@ -6,6 +6,7 @@ axis. A *tap* is one position of the kernel.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -50,6 +51,11 @@ class Axis:
         if self.transposed:
             return (self.size - 1) * self.stride + self.span - self.before - self.after
         return (self.size + self.before + self.after - self.span) // self.stride + 1
+
+    @property
+    def period(self) -> int:
+        """The distance between the taps that reach one output."""
+        return self.stride // math.gcd(self.stride, self.dilation) if self.transposed else 1
 
     @property
     def pointwise(self) -> bool:

@@ -86,9 +86,9 @@ def tap_loop(shader: Shader, name: str, axis: Axis, *body: str) -> str:
     if not axis.transposed:
         return block(f"for (int k{name} = 0; k{name} < {taps}; k{name}++)", source, *body)
     common = math.gcd(axis.stride, axis.dilation)
-    period = shader.size(f"period_{name}", axis.stride // common)
+    period = shader.size(f"period_{name}", axis.period)
     phase = shader.size(f"phase_{name}", axis.before % axis.stride)
-    inverse = pow(axis.dilation // common, -1, axis.stride // common)
+    inverse = pow(axis.dilation // common, -1, axis.period)
     steps, missed = divide(f"offset_{name}", common)
     first = f"{steps} * {shader.size(f'inverse_{name}', inverse)} % {period}"
     if common > 1:

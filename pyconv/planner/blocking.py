@@ -19,7 +19,7 @@ from pyconv.core.layout import Frame, Limits, ceil_div
 from pyconv.kernels.shader import FETCH_COST
 from pyconv.kernels.window import LONGEST_CHUNK, three_axes, unrolls
 
-PASS_COST = 15_000_000  # one more pass, however small: 15 microseconds
+ADDING_COST = 15_000_000  # the pass that adds a sum's parts, however small: 15 microseconds
 DRAW_COST = 4_000_000  # the browser's time for a draw, during which the GPU works on earlier ones
 DRAWS_AT_ONCE = 20  # of different uniform blocks
 LATENCY = 200_000  # a step's wait for its fetches, which shows when a pass has few cells
@@ -107,7 +107,7 @@ def estimate(work: Work, block: Block, limits: Limits) -> float:
     plane = n * depth * height * ceil_div(width, pixels)
     groups = ceil_div(channels, 4 * slices) * parts
     taps = min(axis.kernel, LONGEST_CHUNK)
-    rows = math.prod(_live_taps(each) for each in outer)
+    rows = math.prod(ceil_div(each.kernel, each.period) for each in outer)
     steps = work.inputs // parts * rows * ceil_div(axis.kernel, taps)
     weights = taps * work.lanes * slices
     products = weights * pixels * min(4, channels / slices)
@@ -129,15 +129,9 @@ def estimate(work: Work, block: Block, limits: Limits) -> float:
         latency = LATENCY + (pixels + slices - 1) * LATENCY_PER_TEXEL
         waiting = steps * latency * max(draws / DRAWS_AT_ONCE, 1)
         time = max((time**1.5 + waiting**1.5) ** (1 / 1.5), draws * DRAW_COST)
-        time += (parts > 1) * (PASS_COST + parts * latency)
+        time += (parts > 1) * (ADDING_COST + parts * latency)
     # The next kernel reads narrow cells less well, so they must earn their place.
     return float(time * (1 + 0.2 / pixels))
-
-
-def _live_taps(axis: Axis) -> int:
-    """The taps that one output visits."""
-    period = axis.stride // math.gcd(axis.stride, axis.dilation) if axis.transposed else 1
-    return ceil_div(axis.kernel, period)
 
 
 def _overlap(first: float, second: float) -> float:

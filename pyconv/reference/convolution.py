@@ -57,8 +57,7 @@ def _phases(axis: Axis) -> Iterator[tuple[slice, slice, Axis]]:
 
     No zeros are put between the inputs, so no work is spent on them.
     """
-    common = math.gcd(axis.stride, axis.dilation)
-    period, dilation = axis.stride // common, axis.dilation // common
+    period, dilation = axis.period, axis.dilation // math.gcd(axis.stride, axis.dilation)
     for first_tap in range(min(period, axis.kernel)):
         taps = range(first_tap, axis.kernel, period)
         shift, first_output = divmod(first_tap * axis.dilation - axis.before, axis.stride)
