@@ -48,7 +48,7 @@ class Builder:
         self.inputs: list[Transfer] = []
         self.parameters: list[Parameter] = []
         self.placed: dict[Value, Placed] = {}
-        self._input_index = {value: position for position, value in enumerate(graph.inputs)}
+        self._positions = {value: position for position, value in enumerate(graph.inputs)}
         self._announce = announce
         self._agreed = Agreement(graph, views, limits)
         self._views = views
@@ -62,7 +62,7 @@ class Builder:
             value = value.operands[0]
         if value.operation is not None:
             return None
-        origin = self._input_index[value] if value.data is None else value.data
+        origin = self._positions[value] if value.data is None else value.data
         return Source(origin, value.shape, tuple(movements))
 
     def is_constant(self, value: Value) -> bool:
@@ -182,7 +182,7 @@ class Builder:
         return self.parameters[-1]
 
     def _input(self, value: Value) -> Placed:
-        position = self._input_index[value]
+        position = self._positions[value]
         resident = self._views[position]
         view = resident or view_of(flat_layout(value.size, self.limits), value.shape)
         placed = Placed(Buffer(view.layout.grid.texture), view)

@@ -51,8 +51,9 @@ def _size(end: Transfer) -> int:
 def _fill_tray(builder: Builder, ends: list[Transfer]) -> dict[int, Placed]:
     """Unpack the smallest outputs into a tray, if two or more fit; their places, by position."""
     ends = sorted(ends, key=_size)[:TRAY_OUTPUTS]
-    while (total := sum(map(_size, ends))) > TRAY_ELEMENTS:
-        ends.pop()
+    total = sum(map(_size, ends))
+    while total > TRAY_ELEMENTS:
+        total -= _size(ends.pop())
     if len(ends) < 2:
         return {}
     width = flat_layout(total, builder.limits).grid.width

@@ -7,9 +7,9 @@ from pyconv.core import operations as ops
 from pyconv.core.activations import Activation
 from pyconv.core.graph import Graph, apply, constant, placeholder
 from pyconv.core.layout import Limits
-from pyconv.planner.lowering import make_plan
 from pyconv.runtime import Program
 from tests.cases.oracle import noise
+from tests.planner.test_plans import plan_of
 
 SHAPES = [(1,), (2, 3, 5, 7), (), (1, 1025), (3, 1, 40, 41), (1, 5, 500, 500), (4,)]
 
@@ -48,9 +48,6 @@ def test_outputs_of_every_kind_and_size(browser, resident):
 )
 def test_a_tray_takes_what_fits_the_weakest_device(shapes, groups):
     inputs, outputs = rectified(shapes)
-    count, limits = len(shapes), Limits()
-    plan = make_plan(
-        Graph(inputs, tuple(outputs)), [None] * count, [False] * count, limits, "float32"
-    )
+    plan = plan_of(Graph(inputs, tuple(outputs)), Limits())
     assert [len(ends) for ends in plan.readbacks] == groups
     assert plan.readbacks[0][0].placed.view.layout.grid.pages == 1
