@@ -13,7 +13,7 @@ from pyconv.core.activations import LINEAR
 from pyconv.core.compose import reshape
 from pyconv.core.geometry import Shape
 from pyconv.core.graph import Value, apply
-from pyconv.core.layout import ceil_div, flat_layout, frame_of
+from pyconv.core.layout import Layout, ceil_div, flat_layout, frame_of
 from pyconv.core.view import view_of
 from pyconv.kernels.channels import gathers, plain_order
 from pyconv.kernels.dense import dense
@@ -22,7 +22,6 @@ from pyconv.kernels.direct import direct
 from pyconv.kernels.epilogue import Epilogue
 from pyconv.kernels.im2col import im2col, tap_lanes
 from pyconv.kernels.indexmap import index_count, index_table, indexmap
-from pyconv.kernels.parts import add_parts
 from pyconv.kernels.weights import WeightOrder, filters_first, pad_axes
 from pyconv.kernels.window import make_chunk
 from pyconv.planner.blocking import Block, Work
@@ -30,9 +29,13 @@ from pyconv.planner.builder import Builder
 from pyconv.planner.generic import combine, join
 from pyconv.planner.plan import Placed
 from pyconv.planner.product import multiply
+from pyconv.planner.sums import draw_sums
 from pyconv.planner.tables import weight_table
 
 PATCH_BYTES = 64 << 20  # of one fragment of im2col's patch matrix
+# On an H200, layers of so many weights and so few positions ran 1.2x to 1.8x faster as a product.
+MANY_WEIGHTS = 1 << 19
+FEW_POSITIONS = 16
 
 
 def lower_conv(builder: Builder, value: Value, conv: ops.Conv) -> Placed:
@@ -40,6 +43,8 @@ def lower_conv(builder: Builder, value: Value, conv: ops.Conv) -> Placed:
     x = builder.get(value.operands[0], 1)
     residual = builder.get(value.operands[3], 1) if len(value.operands) > 3 else None
     channels, filters = _group_size(value, conv)
+    if conv.algorithm == "auto" and _suits_product(builder, value, conv):
+        conv = replace(conv, algorithm="im2col")
     if conv.algorithm in ("direct", "indexmap"):
         return _plain(builder, value, conv, builder.native(x), residual)
     if conv.algorithm == "auto" and conv.groups > 1 and channels == 1:
@@ -67,6 +72,16 @@ def without_unit_width(value: Value) -> Value | None:
     x, weight, *residual = (reshape(each, each.shape[:-1]) for each in (x, weight, *residual))
     lower = replace(conv, window=conv.window[:-1])
     return reshape(apply(lower, x, weight, bias, *residual, name=value.name), value.shape)
+
+
+def _suits_product(builder: Builder, value: Value, conv: ops.Conv) -> bool:
+    """Whether the image is too narrow for a cell to share its weights, as in a classifier's head.
+
+    A matrix product shares them between rows and items too.
+    """
+    small = value.shape[-1] <= 2 and value.size <= FEW_POSITIONS * value.shape[1]
+    plain = conv.groups == 1 and not conv.transposed and not builder.limits.software
+    return small and plain and value.operands[1].size >= MANY_WEIGHTS
 
 
 def _group_size(value: Value, conv: ops.Conv) -> tuple[int, int]:
@@ -99,42 +114,25 @@ def _dense(
     )
     block = builder.block(work, x)
     x = builder.native(x, block)
+    taps = len(make_chunk(conv.window[-1], block.pixels).reads)
+    title = f"dense {block.pixels}x{block.slices}" + " uniform" * block.uniform
+
+    def draw(target: Layout, shape: Shape, epilogue: Epilogue) -> Placed:
+        weight = (shape[1], channels // block.parts, *_kernel_size(conv))
+        order = WeightOrder(weight, taps, block.slices, min(channels, 4))
+        shader = builder.shader(title, target)
+        weights, table = weight_table(builder, shader, value, conv, order, block)
+        # Each part is a group that has all the filters.
+        kernel = dense(shader, conv.window, groups * block.parts, x.view.layout, weights, epilogue)
+        return builder.draw(kernel, shape, x=x, weights=table, extra=residual)
+
     epilogue = Epilogue(conv.activation, residual and residual.view, adjustable=not block.uniform)
-    if block.parts > 1:  # each part is a group that has all the filters
-        apart = (batch, block.parts * 4 * ceil_div(filters, 4), *size)
-        sums = _dense_pass(builder, value, conv, block, apart, x, Epilogue(adjustable=True), None)
-        shader = builder.shader("add parts", builder.layout(shape, block))
-        kernel = add_parts(shader, sums.view.layout, epilogue)
-        return builder.draw(kernel, shape, x=sums, extra=residual)
-    result = _dense_pass(builder, value, conv, block, shape, x, epilogue, residual)
+    result = draw_sums(builder, shape, block, epilogue, residual, draw)
     if padded == filters:
         return result
     real = ops.Slice(tuple(map(range, (batch, groups, filters, *size))))
     by_group = ops.Reshape((batch, groups, padded, *size))
     return builder.move(result, by_group, real, ops.Reshape(value.shape))
-
-
-def _dense_pass(
-    builder: Builder,
-    value: Value,
-    conv: ops.Conv,
-    block: Block,
-    shape: Shape,
-    x: Placed,
-    epilogue: Epilogue,
-    residual: Placed | None,
-) -> Placed:
-    channels = _group_size(value, conv)[0] // block.parts
-    taps = len(make_chunk(conv.window[-1], block.pixels).reads)
-    weight = (shape[1], channels, *_kernel_size(conv))
-    order = WeightOrder(weight, taps, block.slices, min(channels, 4))
-    title = f"dense {block.pixels}x{block.slices}" + " uniform" * block.uniform
-    target = builder.layout(shape, block, "float32" if block.parts > 1 else None)
-    shader = builder.shader(title, target)
-    weights, table = weight_table(builder, shader, value, conv, order, block)
-    groups = conv.groups * block.parts
-    kernel = dense(shader, conv.window, groups, x.view.layout, weights, epilogue)
-    return builder.draw(kernel, shape, x=x, weights=table, extra=residual)
 
 
 def _pad_groups(builder: Builder, x: Placed, groups: int) -> Placed:

@@ -130,6 +130,35 @@ def test_a_single_column_runs_as_a_row(browser):
     check_convolutions(browser, [(Block(8), case)])
 
 
+def as_on_a_card(cases):
+    """The results of convolutions with a graphics card's plans, and the kernels that each took."""
+    from dataclasses import replace
+
+    import pyconv
+    from pyconv.webgl import device
+    from tests.cases.convolutions import compute_twice
+
+    gpu = device.current()
+    limits, gpu.limits = gpu.limits, replace(gpu.limits, software=False, samples=False)
+    try:
+        steps = [pyconv.explain(case.x, case.weight, **case.arguments) for case in cases]
+        kernels = [" ".join(step.kernel for step in each) for each in steps]
+        return compute_twice(cases, backend="webgl"), kernels
+    finally:
+        gpu.limits = limits
+
+
+def test_many_weights_on_few_positions_run_as_a_product(browser):
+    cases = [
+        make_case((1, 1024, 1, 1), (513, 1024, 1, 1), relu=True),
+        make_case((7, 1021, 1), (514, 1021, 1), channels_last=True),
+        make_case((2, 256, 3, 4), (230, 256, 3, 3), stride=2, padding=1),
+    ]
+    results, kernels = browser.call(as_on_a_card, cases)
+    assert all("matmul" in each for each in kernels)
+    check_results(cases, results, map(Case.expected, cases))
+
+
 def test_depthwise(browser):
     case = make_case((2, 7, 4, 29), (7, 1, 3, 3), groups=7, padding=1)
     check_convolutions(browser, [(Block(pixels), case) for pixels in range(1, 9)])
@@ -151,9 +180,16 @@ def test_random_geometries_in_wide_blocks(browser, seeds):
     [
         (MatMul(), [(2, 19, 6), (2, 6, 37)], BLOCKS[:8]),
         (MatMul(), [(2, 7, 6), (2, 6, 37)], BLOCKS[8:]),
+        (
+            MatMul(0.5, 2.0, make_activation("silu")),
+            [(2, 19, 64), (1, 64, 37), (19, 1)],
+            [(pixels, 1, False, 2 << pixels % 3) for pixels in range(1, 9)],
+        ),
+        (MatMul(), [(1, 1, 64), (1, 64, 10), (10,)], [(1, 1, False, 8)]),
+        (MatMul(), [(3, 5, 16), (3, 16, 1)], [(5, 1, False, 2)]),
         (Pool(make_window((4, 29), (2, 3), 2, 1), "max"), [(2, 5, 4, 29)], BLOCKS[:8]),
     ],
-    ids=["matmul", "matmul of few rows", "pool"],
+    ids=["matmul", "matmul of few rows", "matmul in parts", "one row", "one column", "pool"],
 )
 def test_other_kernels(browser, operation, shapes, blocks):
     inputs = tuple(map(placeholder, shapes))
