@@ -24,8 +24,8 @@ ONE_LANE = "x1"  # ends the name of a format that stores only a texel's first la
 TEXEL_BYTES = {"float32": 16, "float16": 8, "int32": 16, "float32x1": 4, "float16x1": 2}
 LARGEST_TEXTURE_BYTES = 1 << 30  # also keeps every cell number well inside an int32
 # A GPU shades a few rows together, and in narrow rows those cells share their weights: on an H100,
-# 512 channels at 7x7 ran 1.6x faster in rows of 2 cells than of 32. Large tensors gain nothing.
-NARROW_ROWS = ((2, 2048), (4, 4096), (8, math.inf))  # (cells in a row, for up to so many cells)
+# 512 channels at 7x7 ran 1.6x faster in rows of 2 cells than of 32. Large images gain nothing.
+NARROW_ROWS = ((2, 1024), (8, math.inf))  # (cells in a row, for planes of up to so many cells)
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ def make_layout(
     n, channels, depth, height, width = frame
     plane = n * depth * height * ceil_div(width, pixels)
     groups = ceil_div(channels, 4 * slices)
-    row = row or next(row for row, most in NARROW_ROWS if groups * plane <= most)
+    row = row or next(row for row, most in NARROW_ROWS if plane <= most)
     if channels == 1 and plane > 1:
         format += ONE_LANE
     while True:
