@@ -62,6 +62,11 @@ class Axis:
         """Whether each output reads just the input at its own position."""
         return self.kernel == self.stride == 1 and self.before == self.after == 0
 
+    @property
+    def padded(self) -> bool:
+        """Whether some tap may fall outside the input, or between two inputs."""
+        return self.transposed or self.before > 0 or self.after > 0
+
     def sources(self) -> np.ndarray:
         """The input that each (output, tap) reads, or -1 where there is none."""
         outputs = np.arange(self.output, dtype=np.int64)[:, None]

@@ -52,12 +52,11 @@ vec4 {name}_fetch(int cell, int pixel, int slice) {{
     ivec3 place = {name}_place(cell + {group}{plane}) + ivec3(0, 0, {layer});
     return {fetch};
 }}""")
-    if not layout.flat or padded:
-        _, _, depth, height, _ = layout.frame
-        row = "n" if depth == 1 else f"(n * {shader.size(f'{name}_depth', depth)} + z)"
-        row = f"({row} * {shader.size(f'{name}_height', height)} + y)"
-        row = f"{row} * {shader.size(f'{name}_columns', layout.columns)}"
-        shader.define(f"int {name}_row(int n, int z, int y) {{ return {row}; }}")
+    _, _, depth, height, _ = layout.frame
+    row = "n" if depth == 1 else f"(n * {shader.size(f'{name}_depth', depth)} + z)"
+    row = f"({row} * {shader.size(f'{name}_height', height)} + y)"
+    row = f"{row} * {shader.size(f'{name}_columns', layout.columns)}"
+    shader.define(f"int {name}_row(int n, int z, int y) {{ return {row}; }}")
 
 
 def reads_whole_texels(view: View, frame: Frame) -> bool:

@@ -114,7 +114,7 @@ class Walk:
         self.chunk = make_chunk(self.axes[2], shader.target.pixels)
         self.chunks = self.axes[0].kernel * self.axes[1].kernel * self.chunk.repeats
         shader.define(OUTSIDE)
-        declare_cells(shader, "x", source, padded=True)
+        declare_cells(shader, "x", source, padded=any(axis.padded for axis in window))
         self._places: dict[int, str] = {}
         self._placing = self._place_inputs()
 
