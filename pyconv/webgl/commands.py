@@ -14,7 +14,10 @@ from pyconv.webgl.resources import ShaderProgram
 # follows each upload, and each millisecond of work, counted in multiply-adds.
 FLUSH_COST = 1_000_000_000
 PASS_COST = 25_000_000
-MOST_PASSES = 10  # in a stretch, so that the GPU runs small ones while the browser decodes the next
+# The GPU runs a stretch of small passes while the browser decodes the next, but it waits for the
+# first. So the limit on a stretch's passes starts low, and doubles.
+FIRST_PASSES = 3
+MOST_PASSES = 12
 
 
 class Stretch(NamedTuple):
@@ -87,13 +90,14 @@ def write_stretches(
     """Cut the passes where a flush is due, and before a stretch would outlast the longest draw."""
     calls: list[Call] = []
     cost = draws = ended = 0
+    most = FIRST_PASSES
     for each in passes:
         last = None
         for draw in each.draws:
-            due = last is None and (cost + ended * PASS_COST > FLUSH_COST or ended == MOST_PASSES)
+            due = last is None and (cost + ended * PASS_COST > FLUSH_COST or ended == most)
             if calls and (due or cost + draw.cost > LONGEST_DRAW):
                 yield Stretch(player(calls), cost, draws, ended)
-                calls, last = [], None
+                calls, last, most = [], None, min(2 * most, MOST_PASSES)
                 cost = draws = ended = 0
             calls += each.calls(gl, resources, draw, last)
             last, cost, draws = draw, cost + draw.cost, draws + 1
