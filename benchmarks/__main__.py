@@ -55,7 +55,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def list_cases(seed: int) -> None:
-    for layer in (*layers.FIXED, *layers.draw_layers(seed), layers.GROWTH_BASE, *layers.GROWN):
+    drawn = layers.draw_layers(seed)
+    for layer in (*layers.FIXED, *drawn, *layers.RARE, layers.GROWTH_BASE, *layers.GROWN):
         print(f"{layer.name:<21}{layer.describe()}")
     print(*models.NETWORKS, VOLUME, "desktop-NAME, for each dense layer above", sep="\n")
 

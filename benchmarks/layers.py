@@ -1,4 +1,4 @@
-"""The layers that are timed: a fixed list, a seeded random draw, and a tenfold growth series."""
+"""The layers that are timed: common and rare ones, a seeded random draw, and a growth series."""
 
 import random
 from dataclasses import replace
@@ -30,6 +30,44 @@ FIXED = (
     Layer("volume", (1, 8, 32, 32, 32), 16, 3),
     Layer("transposed", (1, 64, 32, 32), 32, 4, stride=2, transposed=True),
     Layer("filter-4k", (1, 1, 2160, 3840), 1, 3),
+)
+
+# Shapes at the edges of real networks: where a kernel that suits the common ones may not.
+RARE = (
+    Layer("patch-4", (1, 3, 224, 224), 96, 4, stride=4),
+    Layer("patch-16", (1, 3, 224, 224), 384, 16, stride=16),
+    Layer("stem-11", (1, 3, 224, 224), 64, 11, stride=4),
+    Layer("merge-2", (1, 96, 56, 56), 192, 2, stride=2),
+    Layer("depthwise-7", (1, 96, 56, 56), 96, 7, groups=96),
+    Layer("depthwise-31", (1, 64, 28, 28), 64, 31, groups=64),
+    Layer("depthwise-3-small", (1, 960, 7, 7), 960, 3, groups=960),
+    Layer("depthwise-7-small", (1, 768, 7, 7), 768, 7, groups=768),
+    Layer("depthwise-dilated", (1, 320, 33, 33), 320, 3, dilation=12, groups=320),
+    Layer("depthwise-multiplier", (1, 32, 112, 112), 128, 3, groups=32),
+    Layer("blur-15", (1, 3, 512, 512), 3, 15, groups=3),
+    Layer("blur-33", (1, 1, 256, 256), 1, 33),
+    Layer("head-rgb", (1, 32, 128, 128), 3, 9),
+    Layer("head-mask", (1, 64, 256, 256), 1, 1),
+    Layer("head-classes", (1, 2048, 1, 1), 1000, 1),
+    Layer("head-batch", (64, 512, 1, 1), 512, 1),
+    Layer("image-2", (1, 512, 2, 2), 512, 3),
+    Layer("image-4-batch", (32, 64, 4, 4), 64, 3),
+    Layer("image-narrow", (1, 32, 2000, 3), 32, 3),
+    Layer("pointwise-7", (1, 1024, 7, 7), 2048, 1),
+    Layer("pointwise-112", (1, 16, 112, 112), 96, 1),
+    Layer("groups-of-2", (1, 64, 56, 56), 64, 3, groups=32),
+    Layer("groups-of-50", (1, 150, 28, 28), 150, 1, groups=3),
+    Layer("dilated-18", (1, 256, 33, 33), 64, 3, dilation=18),
+    Layer("audio-stem", (1, 1, 48000), 128, 10, stride=5),
+    Layer("audio-spectrum", (1, 1, 48000), 258, 256, stride=128),
+    Layer("audio-filter", (1, 1, 200000), 1, 255),
+    Layer("audio-dilated", (1, 32, 16000), 64, 2, dilation=512),
+    Layer("video-stem", (1, 3, 8, 56, 56), 32, 7, stride=2),
+    Layer("volume-4", (1, 128, 4, 4, 4), 128, 3),
+    Layer("transposed-2", (1, 128, 32, 32), 64, 2, stride=2, transposed=True),
+    Layer("transposed-3", (1, 64, 56, 56), 32, 3, stride=2, transposed=True),
+    Layer("transposed-16", (1, 21, 32, 32), 21, 16, stride=8, transposed=True),
+    Layer("transposed-small", (1, 512, 4, 4), 256, 4, stride=2, transposed=True),
 )
 
 # The four layers that the first kernel was tuned on; the first three carry a target of their own.

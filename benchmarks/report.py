@@ -63,7 +63,8 @@ def render_report(results: Results) -> str:
         "Targets": render_targets(results),
         "Networks, host to host": _networks(results),
         "Model bytes to first result": _first_results(results),
-        "Layers, resident": _resident_layers(results),
+        "Layers, resident": _resident_layers(results, "layer"),
+        "Rarer layers, resident": _resident_layers(results, "rare"),
         "Layers, host to host": _host_layers(results),
         "Algorithms, resident": _algorithms(results),
         "GPU memory and error": _memory(results),
@@ -157,10 +158,10 @@ def _comparison(results: Results, kind: str, measure: str, columns: dict[str, st
     return _table([kind.title(), *columns, *(SHORT_TITLES[peer] for peer in peers)], rows)
 
 
-def _resident_layers(results: Results) -> str:
-    peers = _peers_tried(results, "layer", "resident")
+def _resident_layers(results: Results, kind: str) -> str:
+    peers = _peers_tried(results, kind, "resident")
     rows = []
-    for name in results.names("layer", "resident"):
+    for name in results.names(kind, "resident"):
         case, own = results.cases[name], ours(results, name, "resident", FUNCTION)
         rate = case.flops / own.ms / 1e6 if own and own.status == "ok" else None
         rows.append(

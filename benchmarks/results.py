@@ -33,7 +33,7 @@ class Record:
 
 @dataclass(frozen=True)
 class Case:
-    """A case of one `kind`: "layer", "network", "volume", "growth", "overhead" or "desktop"."""
+    """A case of one `kind`: layer, rare, network, volume, growth, overhead or desktop."""
 
     kind: str
     description: str = ""

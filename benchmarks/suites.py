@@ -25,6 +25,7 @@ from tests.harness import SHARED
 SUITES = {
     "limits": "the multiply-add peak and the bare round trip",
     "layers": "single layers, with the data resident on the GPU",
+    "rare": "the same on rarer shapes, beside the WebGL peers (real GPU only)",
     "host": "single layers, host to host, through function, Keras layer and session",
     "algorithms": "pyconv's four algorithms beside onnxruntime-web's WebGL Conv",
     "overhead": "Python's own time in a cached call",
@@ -101,6 +102,7 @@ class Benchmark:
         stages = (
             (self.run_limits, {"limits"}),
             (self.run_layers, {"layers", "host", "algorithms"}),
+            (self.run_rare, {"rare"}),
             (self.run_overhead, {"overhead"}),
             (self.run_growth, {"growth"}),
             (self.run_networks, {"networks", "cold"}),
@@ -161,6 +163,11 @@ class Benchmark:
             plan.setdefault(contender, []).append("resident")
         return plan
 
+    def run_rare(self) -> None:
+        peers = [peer for peer in self.peers if peer.engine in contenders.WEBGL_PEERS]
+        for layer in () if self.results.software else layers.RARE:
+            self.run_layer(layer, "rare", {each: ["resident"] for each in (FUNCTION, *peers)})
+
     def run_overhead(self) -> None:
         self.run_layer(OVERHEAD_LAYER, "overhead", {FUNCTION: ["overhead"]})
 
@@ -179,7 +186,7 @@ class Benchmark:
             repeats = 0
         material = Material(models.build_layer(layer), self.cores, layer, repeats)
         case = Case(kind, layer.describe(), layer.flops, layer.is_wide_3x3)
-        if kind == "layer":
+        if kind in ("layer", "rare"):
             self.compete(layer.name, case, material, plan, self.layer_box)
         else:
             self.compete(layer.name, case, material, plan, self.network_box, fresh=True)

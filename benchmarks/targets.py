@@ -142,6 +142,8 @@ def _layers(results: Results) -> Iterator[Verdict]:
         mean=3,
         least=1.5,
     )
+    rare = speedups(results, results.names("rare", "resident"), "resident", FUNCTION.setting)
+    yield judge("Rarer layers, the same", "the same", rare, mean=3, least=1.5)
     three = speedups(results, layers.REFERENCE_3X3, "resident", FUNCTION.setting, [contenders.TFJS])
     yield judge("Three 3×3 layers, against TensorFlow.js", "2.5×", three, least=2.5)
     shares: Figures = {}
