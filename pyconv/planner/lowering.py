@@ -16,6 +16,7 @@ from pyconv.planner.blocking import Work
 from pyconv.planner.builder import Builder
 from pyconv.planner.convolution import lower_conv, without_unit_width
 from pyconv.planner.outputs import place_outputs
+from pyconv.planner.phases import by_phases
 from pyconv.planner.plan import Placed, Plan
 from pyconv.planner.product import lower_matmul
 from pyconv.planner.slots import assign_slots
@@ -53,7 +54,7 @@ def _lower_all(builder: Builder, values: list[Value]) -> None:
         if operation is None or isinstance(operation, ops.Movement) or value in builder.placed:
             continue  # these are placed when something reads them
         builder.name = value.name
-        if rewritten := without_unit_width(value) or shorten(value):
+        if rewritten := without_unit_width(value) or by_phases(value) or shorten(value):
             _lower_all(builder, ancestry([rewritten]))
             builder.placed[value] = builder.get(rewritten)
             continue
