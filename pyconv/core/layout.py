@@ -25,7 +25,7 @@ TEXEL_BYTES = {"float32": 16, "float16": 8, "int32": 16, "float32x1": 4, "float1
 LARGEST_TEXTURE_BYTES = 1 << 30  # also keeps every cell number well inside an int32
 # A GPU shades a few rows together, and in narrow rows those cells share their weights: on an H100,
 # 512 channels at 7x7 ran 1.6x faster in rows of 2 cells than of 32. Large images gain nothing.
-NARROW_ROWS = ((2, 1024), (8, math.inf))  # (cells in a row, for planes of up to so many cells)
+NARROW_ROWS = ((2, 1024), (4, 4096), (8, math.inf))  # (cells in a row, for a plane of so many)
 
 
 @dataclass(frozen=True)
