@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pyconv.core import operations as ops
 from pyconv.core.geometry import Shape
 from pyconv.core.graph import Graph
-from pyconv.core.layout import Frame, Limits, ceil_div, frame_of, make_layout
+from pyconv.core.layout import Frame, Grid, Layout, Limits, ceil_div, frame_of, make_layout
 from pyconv.core.view import View
 from pyconv.planner.blocking import copy_pixels
 
@@ -32,8 +32,9 @@ class Agreement:
             make_layout(frame, limits, "float16", copy_pixels(frame[4], limits))
             for frame in largest.values()
         ]
-        layouts += [view.layout for view in views if view and not view.layout.flat]
-        self._rows = {_positions(layout.frame): layout.grid.width for layout in layouts}
+        self._rows = {_positions(each.frame): _row_within(each.grid, layouts) for each in layouts}
+        given = [view.layout for view in views if view and not view.layout.flat]
+        self._rows |= {_positions(layout.frame): layout.grid.width for layout in given}
 
     def row(self, frame: Frame) -> int | None:
         """The cells in a row of this frame, if a layer reads or writes its image size."""
@@ -47,6 +48,15 @@ def _best_pixels(widths: list[int], limits: Limits) -> int:
         return sum(ceil_div(width, pixels) * (pixels + 8) / width for width in widths)
 
     return min(range(limits.targets, limits.targets // 2, -1), key=fetches)
+
+
+def _row_within(grid: Grid, layouts: list[Layout]) -> int:
+    """A grid's row, widened until it is no taller than the largest, whose texture it may share."""
+    largest = max((layout.grid for layout in layouts), key=lambda each: each.texture.bytes)
+    row = grid.width
+    while row < largest.width and grid.cells > row * largest.height:
+        row *= 2
+    return row
 
 
 def _positions(frame: Frame) -> Shape:

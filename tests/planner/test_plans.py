@@ -102,6 +102,17 @@ def test_the_layers_of_a_network_share_their_programs_and_their_rows(side):
     assert len({(each.shape[2:], each.kernel.target.grid.width) for each in layers}) == 3
 
 
+def test_a_small_image_of_many_channels_is_no_taller_than_the_largest_tensor():
+    x = y = placeholder((1, 16, 128, 256))
+    for filters, stride in [(8, 1), (16, 1), (128, 4), (128, 1), (4, 1)]:
+        conv = Conv(make_window(y.shape[2:], (1, 1), stride))
+        parameters = np.ones((filters, y.shape[1], 1, 1)), np.ones(filters)
+        y = apply(conv, y, *map(constant, parameters))
+    specs = [each.target.spec for each in plan_of(Graph((x,), (y,)), STRONG).passes]
+    largest = max(specs, key=lambda spec: spec.bytes)
+    assert all(spec.height <= largest.height for spec in specs)
+
+
 def test_layers_on_single_pixels_do_not_narrow_the_usual_block():
     graph = inverted_residuals(64)
     point = placeholder((1, 8, 1, 1))
