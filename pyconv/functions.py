@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, TypedDict, TypeVar, Unpack, cast
+from typing import Any, TypeAlias, TypedDict, TypeVar, Unpack, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from pyconv.runtime.backend import check_choice, check_size
 from pyconv.runtime.program import identity
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+Prepared: TypeAlias = tuple[Program, list[np.ndarray | Tensor]]  # and the inputs to run it on
 
 PROGRAMS_KEPT = 256
 _programs: OrderedDict[str, Program] = OrderedDict()
@@ -147,7 +148,7 @@ def _prepare(
     settings: tuple[Any, ...],
     backend: str,
     precision: str,
-) -> tuple[Program, list[np.ndarray | Tensor]]:
+) -> Prepared:
     """The cached program for two operands, an optional third and the settings; and the operands."""
     operands = [as_operand(names[0], given[0]), as_operand(names[1], given[1])]
     shapes = [operands[0].shape, operands[1].shape, None]
@@ -182,7 +183,7 @@ def prepare_conv(
     algorithm: str = "auto",
     backend: str = "auto",
     precision: str = "float32",
-) -> tuple[Program, list[np.ndarray | Tensor]]:
+) -> Prepared:
     """The program of a convolution, and the inputs to run it on."""
     geometry = stride, padding, dilation, groups
     settings = *geometry, activation, channels_last, algorithm, output_padding, rank
@@ -190,9 +191,10 @@ def prepare_conv(
     return _prepare(conv_graph, names, (x, weight, bias), settings, backend, precision)
 
 
-def _convolve(x: Any, *arguments: Any, **options: Unpack[Options]) -> Any:
-    program, operands = prepare_conv(x, *arguments, **options)
-    return program.run(operands, isinstance(x, Tensor))[0]
+def _run(prepared: Prepared) -> Any:
+    """The result, which stays on the GPU if the first operand is there."""
+    program, operands = prepared
+    return program.run(operands, isinstance(operands[0], Tensor))[0]
 
 
 def conv(
@@ -219,14 +221,21 @@ def conv(
     >>> conv([[[1, 2, 3, 4]]], [[[1, 1]]], padding="causal").tolist()
     [[[1.0, 3.0, 5.0, 7.0]]]
     """
-    return _convolve(
-        *(x, weight, bias, stride, padding, dilation, groups),
+    prepared = prepare_conv(
+        x,
+        weight,
+        bias,
+        stride,
+        padding,
+        dilation,
+        groups,
         activation=activation,
         channels_last=channels_last,
         algorithm=algorithm,
         backend=backend,
         precision=precision,
     )
+    return _run(prepared)
 
 
 def conv_transpose(
@@ -246,7 +255,7 @@ def conv_transpose(
     [[[1.0, 10.0, 2.0, 20.0]]]
     """
     geometry = stride, padding, dilation, groups, 0 if output_padding is None else output_padding
-    return _convolve(x, weight, bias, *geometry, **options)
+    return _run(prepare_conv(x, weight, bias, *geometry, **options))
 
 
 def _conv_of_rank(rank: int) -> Any:
@@ -260,7 +269,8 @@ def _conv_of_rank(rank: int) -> Any:
         groups: int = 1,
         **options: Unpack[Options],
     ) -> Any:
-        return _convolve(x, weight, bias, stride, padding, dilation, groups, None, rank, **options)
+        geometry = stride, padding, dilation, groups
+        return _run(prepare_conv(x, weight, bias, *geometry, None, rank, **options))
 
     return fixed
 
@@ -284,7 +294,7 @@ def _transpose_of_rank(rank: int) -> Any:
             groups,
             0 if output_padding is None else output_padding,
         )
-        return _convolve(x, weight, bias, *geometry, rank, **options)
+        return _run(prepare_conv(x, weight, bias, *geometry, rank, **options))
 
     return fixed
 
@@ -331,10 +341,7 @@ def gemm(
     [[111.0]]
     """
     settings = alpha, beta, trans_a, trans_b, activation
-    program, operands = _prepare(
-        _gemm_graph, ("a", "b", "c"), (a, b, c), settings, backend, precision
-    )
-    return program.run(operands, isinstance(a, Tensor))[0]
+    return _run(_prepare(_gemm_graph, ("a", "b", "c"), (a, b, c), settings, backend, precision))
 
 
 def explain(
