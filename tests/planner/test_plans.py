@@ -104,7 +104,7 @@ def test_the_layers_of_a_network_share_their_programs_and_their_rows(side):
 
 def test_a_small_image_of_many_channels_is_no_taller_than_the_largest_tensor():
     x = y = placeholder((1, 16, 128, 256))
-    for filters, stride in [(8, 1), (16, 1), (128, 4), (128, 1), (4, 1)]:
+    for filters, stride in [(8, 1), (16, 1), (192, 4), (192, 1), (4, 1)]:
         conv = Conv(make_window(y.shape[2:], (1, 1), stride))
         parameters = np.ones((filters, y.shape[1], 1, 1)), np.ones(filters)
         y = apply(conv, y, *map(constant, parameters))
