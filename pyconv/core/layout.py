@@ -25,7 +25,8 @@ TEXEL_BYTES = {"float32": 16, "float16": 8, "int32": 16, "float32x1": 4, "float1
 LARGEST_TEXTURE_BYTES = 1 << 30  # also keeps every cell number well inside an int32
 # A GPU shades a few rows together, and in narrow rows those cells share their weights: on an H100,
 # 512 channels at 7x7 ran 1.6x faster in rows of 2 cells than of 32. Large images gain nothing.
-NARROW_ROWS = ((2, 1024), (4, 4096), (8, math.inf))  # (cells in a row, for a plane of so many)
+NARROW_ROWS = ((2, 1024), (4, 4096))  # (cells in a row, for a plane of up to so many)
+WIDE_ROW = 8  # also for all tensors on SwiftShader, where rows of 2 cost MobileNetV2 a tenth
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,8 @@ def make_layout(
     n, channels, depth, height, width = frame
     plane = n * depth * height * ceil_div(width, pixels)
     groups = ceil_div(channels, 4 * slices)
-    row = row or next(row for row, most in NARROW_ROWS if plane <= most)
+    narrow = (row for row, most in NARROW_ROWS if plane <= most and not limits.software)
+    row = row or next(narrow, WIDE_ROW)
     if channels == 1 and plane > 1:
         format += ONE_LANE
     while True:
