@@ -26,7 +26,7 @@ from pyconv.kernels.shader import Kernel, Shader
 from pyconv.kernels.weights import pad_axes
 from pyconv.planner.agreement import Agreement
 from pyconv.planner.blocking import Block, Work, choose_block, copy_pixels
-from pyconv.planner.host import suits_host, to_texels
+from pyconv.planner.host import FEWEST_UPLOADED, suits_host, to_texels
 from pyconv.planner.plan import Buffer, Parameter, Pass, Placed, Source, Transfer, UniformSpec
 
 
@@ -116,7 +116,7 @@ class Builder:
         view = placed.view
         upload = next((end for end in self.inputs if end.placed.buffer is placed.buffer), None)
         flat = upload is not None and not upload.resident and upload.convert is None
-        if upload and flat and suits_host(view, layout, self.limits):
+        if upload and flat and suits_host(view, layout, self.limits, FEWEST_UPLOADED):
             copy = Placed(Buffer(layout.grid.texture), view_of(layout, view.shape))
             convert = partial(to_texels, view, layout)
             self.inputs.append(upload._replace(placed=copy, convert=convert))

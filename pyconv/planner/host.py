@@ -12,10 +12,12 @@ from pyconv.core.layout import Layout, Limits
 from pyconv.core.view import View
 from pyconv.kernels.weights import pad_axes
 
-FEWEST_ELEMENTS = 16384  # for fewer, one draw is quicker than a transfer for each layer
+# For fewer elements, one draw is quicker than a transfer for each layer. A readback is also a wait.
+FEWEST_UPLOADED = 1 << 14
+FEWEST_READ = 1 << 17
 
 
-def suits_host(view: View, layout: Layout, limits: Limits) -> bool:
+def suits_host(view: View, layout: Layout, limits: Limits, fewest: int) -> bool:
     """Whether to convert on the host between a view's elements and the texels of a layout."""
     size, grid = math.prod(view.shape), layout.grid
     plain = grid.format == "float32" and grid.pages == 1 and not layout.flat
@@ -24,7 +26,7 @@ def suits_host(view: View, layout: Layout, limits: Limits) -> bool:
         last[factor.axis] += max(factor.step, 0) * (factor.size - 1)
     inside = all(map(operator.lt, last, view.layout.frame))  # padded groups overrun their tensor
     most = 2 * size >= math.prod(layout.frame)
-    return limits.software and size >= FEWEST_ELEMENTS and plain and inside and most
+    return limits.software and size >= fewest and plain and inside and most
 
 
 def to_texels(view: View, layout: Layout, array: np.ndarray) -> np.ndarray:

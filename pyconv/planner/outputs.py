@@ -13,7 +13,7 @@ from pyconv.core.view import CHANNEL_AXIS, Factor, View
 from pyconv.kernels.elementwise import elementwise
 from pyconv.planner import generic
 from pyconv.planner.builder import Builder, undo
-from pyconv.planner.host import from_texels, suits_host
+from pyconv.planner.host import FEWEST_READ, from_texels, suits_host
 from pyconv.planner.plan import Buffer, Placed, Transfer
 
 # Each readback waits for the GPU, which took 0.5 ms on an H200. So small outputs share one texture,
@@ -30,8 +30,9 @@ def place_outputs(
     for position, (value, stays) in enumerate(zip(values, resident, strict=True)):
         builder.name = value.name
         placed = builder.get(value)
-        on_host = not stays and suits_host(placed.view, placed.view.layout, builder.limits)
-        convert = partial(from_texels, placed.view) if on_host else None
+        view = placed.view
+        on_host = not stays and suits_host(view, view.layout, builder.limits, FEWEST_READ)
+        convert = partial(from_texels, view) if on_host else None
         ends.append(Transfer(position, placed, stays, value.name, convert))
     in_tray = _fill_tray(builder, [end for end in ends if not (end.resident or end.convert)])
     for position, placed, stays, name, reorder in ends:

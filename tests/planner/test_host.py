@@ -5,7 +5,7 @@ import numpy as np
 from pyconv.core import operations as ops
 from pyconv.core.layout import Limits, flat_layout, frame_of, make_layout
 from pyconv.core.view import view_of
-from pyconv.planner.host import from_texels, to_texels
+from pyconv.planner.host import FEWEST_READ, FEWEST_UPLOADED, from_texels, to_texels
 from pyconv.reference import evaluate
 from tests.cases.convolutions import check_cases, make_case
 from tests.cases.oracle import noise
@@ -28,9 +28,11 @@ def test_any_view_of_any_layout_comes_back():
 
 def test_kernels_read_and_write_the_same_layout(run):
     cases = [
-        make_case((2, 7, 41, 53), (9, 7, 3, 3), padding=1),
-        make_case((1, 6, 70, 61), (10, 3, 2, 2), groups=2, channels_last=True),
-        make_case((3, 5, 9, 11, 19), (15, 1, 1, 2, 3), groups=5),
+        make_case((2, 7, 41, 53), (33, 7, 3, 3), padding=1),
+        make_case((1, 6, 70, 61), (34, 3, 2, 2), groups=2, channels_last=True),
+        make_case((3, 5, 9, 11, 19), (30, 1, 1, 2, 3), groups=5),
     ]
+    assert all(case.x.size >= FEWEST_UPLOADED for case in cases)
+    assert all(case.expected().size >= FEWEST_READ for case in cases)
     check_cases(run, cases)
     check_cases(run, cases, resident=True)
