@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pyconv.core import operations as ops
 from pyconv.core.geometry import Shape
 from pyconv.core.graph import Graph
-from pyconv.core.layout import Frame, Grid, Layout, Limits, ceil_div, frame_of, make_layout
+from pyconv.core.layout import Frame, Grid, Limits, ceil_div, frame_of, make_layout
 from pyconv.core.view import View
 from pyconv.planner.blocking import copy_pixels
 
@@ -27,12 +27,12 @@ class Agreement:
         self.usual_pixels = _best_pixels(widths, limits) if len(widths) > 1 else None
         self.ragged = any(width % (self.usual_pixels or 1) for width in widths)
         frames = sorted({frame_of(v.shape) for each in layers for v in (each, each.operands[0])})
-        largest = {_positions(frame): frame for frame in frames}
-        layouts = [
-            make_layout(frame, limits, "float16", copy_pixels(frame[4], limits))
-            for frame in largest.values()
-        ]
-        self._rows = {_positions(each.frame): _row_within(each.grid, layouts) for each in layouts}
+        deepest = {_positions(frame): frame for frame in frames}
+        grids = {
+            size: make_layout(frame, limits, "float16", copy_pixels(frame[4], limits)).grid
+            for size, frame in deepest.items()
+        }
+        self._rows = _shared_rows(grids) if grids else {}
         given = [view.layout for view in views if view and not view.layout.flat]
         self._rows |= {_positions(layout.frame): layout.grid.width for layout in given}
 
@@ -50,13 +50,14 @@ def _best_pixels(widths: list[int], limits: Limits) -> int:
     return min(range(limits.targets, limits.targets // 2, -1), key=fetches)
 
 
-def _row_within(grid: Grid, layouts: list[Layout]) -> int:
-    """A grid's row, widened until it is no taller than the largest, whose texture it may share."""
-    largest = max((layout.grid for layout in layouts), key=lambda each: each.texture.bytes)
-    row = grid.width
-    while row < largest.width and grid.cells > row * largest.height:
-        row *= 2
-    return row
+def _shared_rows(grids: dict[Shape, Grid]) -> dict[Shape, int]:
+    """Each grid's row, widened until it is no taller than the largest, to share its texture."""
+    largest = max(grids.values(), key=lambda grid: grid.texture.bytes)
+    rows = {size: grid.width for size, grid in grids.items()}
+    for size, grid in grids.items():
+        while rows[size] < largest.width and grid.cells > rows[size] * largest.height:
+            rows[size] *= 2
+    return rows
 
 
 def _positions(frame: Frame) -> Shape:
