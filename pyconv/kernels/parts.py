@@ -1,4 +1,4 @@
-"""The second pass of a convolution whose channels were summed in parts."""
+"""The second pass of a convolution or a matrix product that is summed in parts."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ def add_parts(shader: Shader, x: Layout, epilogue: Epilogue) -> Kernel:
     """Add up `x`, which has the target's cells and holds its slices once for each part."""
     target = shader.target
     declare_cells(shader, "x", x)
-    cell = "0" if x.flat else "x_row(at.n, at.z, at.y) + at.column"
     step, end = shader.size("part_slices", target.groups), shader.size("all_slices", x.groups)
     sums = [f"{sum_name(pixel)} += x_fetch(cell, {pixel}, slice);" for pixel in range(x.pixels)]
     main = f"""\
@@ -20,7 +19,7 @@ void main() {{
     Cell at = locate();
     {lines([start_sums(shader, lambda _: "vec4(0.0)")], 1)}
 
-    int cell = {cell};
+    int cell = x_row(at.n, at.z, at.y) + at.column;
     for (int slice = at.group; slice < {end}; slice += {step}) {{
         {lines(sums, 2)}
     }}
