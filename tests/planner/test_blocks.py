@@ -23,12 +23,10 @@ BLOCKS = [(pixels, slices) for slices in (1, 2, 4, 8) for pixels in range(1, 8 /
 
 def with_blocks(jobs, precision="float32"):
     """For each (block, case or (graph, inputs)): the result, and the blocks of its passes."""
-    from dataclasses import replace
-
     from pyconv import functions
     from pyconv.planner import blocking
     from pyconv.runtime import Program
-    from pyconv.webgl import device
+    from tests.cases.cards import card_limits
     from tests.cases.convolutions import compute_twice
 
     estimate, results, chosen = blocking.estimate, [], []
@@ -37,20 +35,19 @@ def with_blocks(jobs, precision="float32"):
         chosen[-1] |= block == wanted
         return block != wanted
 
-    gpu = device.current()
-    limits, gpu.limits = gpu.limits, replace(gpu.limits, software=False, samples=False)
     blocking.estimate = favour
     try:
-        for wanted, job in jobs:  # noqa: B007
-            blocking.choose_block.cache_clear()
-            functions._programs.clear()
-            chosen.append(False)
-            if isinstance(job, tuple):
-                results += Program(job[0], "webgl", precision).run(job[1])
-            else:
-                results += compute_twice([job], backend="webgl", precision=precision)
+        with card_limits():
+            for wanted, job in jobs:  # noqa: B007
+                blocking.choose_block.cache_clear()
+                functions._programs.clear()
+                chosen.append(False)
+                if isinstance(job, tuple):
+                    results += Program(job[0], "webgl", precision).run(job[1])
+                else:
+                    results += compute_twice([job], backend="webgl", precision=precision)
     finally:
-        blocking.estimate, gpu.limits = estimate, limits
+        blocking.estimate = estimate
         blocking.choose_block.cache_clear()
         functions._programs.clear()
     return results, chosen
@@ -132,20 +129,14 @@ def test_a_single_column_runs_as_a_row(browser):
 
 def as_on_a_card(cases):
     """The results of convolutions with a graphics card's plans, and the kernels that each took."""
-    from dataclasses import replace
-
     import pyconv
-    from pyconv.webgl import device
+    from tests.cases.cards import card_limits
     from tests.cases.convolutions import compute_twice
 
-    gpu = device.current()
-    limits, gpu.limits = gpu.limits, replace(gpu.limits, software=False, samples=False)
-    try:
+    with card_limits():
         steps = [pyconv.explain(case.x, case.weight, **case.arguments) for case in cases]
         kernels = [" ".join(step.kernel for step in each) for each in steps]
         return compute_twice(cases, backend="webgl"), kernels
-    finally:
-        gpu.limits = limits
 
 
 def test_many_weights_on_few_positions_run_as_a_product(browser):
