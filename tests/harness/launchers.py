@@ -14,6 +14,9 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 SWIFTSHADER_FLAGS = "--use-angle=swiftshader --enable-unsafe-swiftshader"
+# Chromium profiles the heap of a few tabs at random, which crashes Pyodide's async calls: see
+# docs/limits.md. `--disable-features` would stop it too, but would replace Playwright's own list.
+NO_HEAP_PROFILER = "--enable-benchmarking"
 CHROMIUM_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 FIREFOX_PREFERENCES = {
     "webgl.force-enabled": True,
@@ -48,7 +51,7 @@ class Chromium:
         self._loop = asyncio.get_running_loop()
         try:
             self.driver = self._playwright.chromium.launch(
-                executable_path=find_chromium(), args=[*gpu_flags, *flags]
+                executable_path=find_chromium(), args=[NO_HEAP_PROFILER, *gpu_flags, *flags]
             )
         except BaseException:
             self._playwright.stop()

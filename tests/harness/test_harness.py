@@ -1,11 +1,15 @@
 """The harness carries values and errors faithfully, and survives a broken page."""
 
 import asyncio
+import sys
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.harness import BrowserError, open_browser
+from tests.harness.launchers import Chromium
 
 
 def double(array):
@@ -37,6 +41,21 @@ def test_exception_is_raised_here_with_its_traceback(browser):
 
 def test_asyncio_works_beside_an_open_browser(browser):
     assert asyncio.run(asyncio.sleep(0, "awake")) == "awake"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_chromium_never_profiles_the_heap_of_a_tab(browser):
+    if browser.name != "chromium":
+        pytest.skip("the profiler is Chromium's")
+    every_tab = "stable-probability/1/nonstable-probability/1/renderer-prob-pct/100"
+    with closing(Chromium([f"--enable-features=HeapProfilerReporting:{every_tab}"])) as chromium:
+        chromium.open("about:blank")
+        chromium.resume()
+        found = chromium.driver.new_browser_cdp_session().send("SystemInfo.getProcessInfo")
+        tabs = [each["id"] for each in found["processInfo"] if each["type"] == "renderer"]
+        commands = [Path(f"/proc/{tab}/cmdline").read_text() for tab in tabs]
+    assert commands
+    assert not any("--subproc-heap-profiling" in command for command in commands)
 
 
 @pytest.mark.slow
