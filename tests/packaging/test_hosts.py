@@ -127,7 +127,8 @@ def test_pyscript(wheel, tmp_path):
         package.extractall(tmp_path, filter="data")
     config = json.dumps({"interpreter": "/pyodide/pyodide.mjs", "packages": [f"./{wheel.name}"]})
     html = f"""<!doctype html><script type="module" src="core.js"></script><body>
-<script type="py" config='{config}'>{CONVOLVE}import pyscript; pyscript.display(answer)</script>"""
+<script type="py" async="false" config='{config}'>
+{CONVOLVE}import pyscript; pyscript.display(answer)</script>"""
     content = collect_folder(tmp_path / "package/dist") | collect_distribution()
     content |= {wheel.name: wheel, "index.html": html.encode()}
     with serve_in_background(content) as url, open_visitor(url) as visitor:
