@@ -224,13 +224,15 @@ def _desktop(results: Results) -> str:
 
 def _failures(results: Results) -> str:
     cases: dict[tuple[str, str], dict[str, None]] = {}
-    for record in results.records:
-        if record.status != "ok":
-            engine = f"{ENGINE_TITLES.get(record.engine, record.engine)}, {record.setting}"
-            reason = record.note
-            if record.status == "wrong":
-                reason = f"a wrong answer, {reason}, after {figure(record.ms)} ms"
-            cases.setdefault((engine, reason), {})[record.case] = None
+    last_faults = {
+        (r.case, r.measure, r.engine, r.setting): r for r in results.records if r.status != "ok"
+    }
+    for record in last_faults.values():
+        engine = f"{ENGINE_TITLES.get(record.engine, record.engine)}, {record.setting}"
+        reason = record.note
+        if record.status == "wrong":
+            reason = f"a wrong answer, {reason}, after {figure(record.ms)} ms"
+        cases.setdefault((engine, reason), {})[record.case] = None
     rows = [[engine, ", ".join(names), reason] for (engine, reason), names in sorted(cases.items())]
     rows += [["The benchmark", MISSING, problem] for problem in results.problems]
     return _table(["Engine", "Cases", "What happened"], rows, text_columns=3)

@@ -87,6 +87,11 @@ def test_rounds_count_by_their_median():
     assert make_results("network", "first", rows).best("net", "first", ["tfjs"]).ms == 30
 
 
+def test_a_wrong_answer_is_reported_once_for_all_its_rounds():
+    rows = [("net", "ort-webgl:packed", ms, "wrong") for ms in (10, 90, 30)]
+    assert render_report(make_results("network", "host", rows)).count("a wrong answer") == 1
+
+
 @pytest.mark.parametrize(("software", "met"), [(False, True), (True, False)])
 def test_the_host_target_depends_on_the_renderer(software, met):
     rows = [("layer", "pyconv:keras", 2), ("layer", "tfjs:default", 3)]
