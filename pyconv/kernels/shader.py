@@ -77,10 +77,7 @@ class Shader:
     def finish(self, main: str, cost: int) -> Kernel:
         """Put the text together. In `main`, `at` is this fragment's cell."""
         code = "\n\n".join([*self._definitions, self._locate(), main])
-        sizes = "\n".join(
-            f"#define {name} sizes[{index // 4}].{'xyzw'[index % 4]}"
-            for index, name in enumerate(self.sizes)
-        )
+        sizes, _ = self._name_sizes()
         outputs = "\n".join(
             f"layout(location = {index}) out vec4 out{index};"
             for index in range(self.target.grid.depth)
@@ -104,6 +101,15 @@ struct Cell {{ int n, group, z, y, c, x, column; }};
 """
         return Kernel(self.title, glsl, self.sizes, tuple(self.samplers), self.target, cost)
 
+    def _name_sizes(self) -> tuple[str, list[str]]:
+        """The declarations of the sizes' names, and the statements that give them their values."""
+        homes = {name: f"sizes[{i // 4}].{'xyzw'[i % 4]}" for i, name in enumerate(self.sizes)}
+        if not self.limits.software:
+            return "\n".join(f"#define {name} {home}" for name, home in homes.items()), []
+        # On SwiftShader, MobileNetV2 runs 8% faster if each uniform is read only once.
+        copies = [f"{name} = {home};" for name, home in homes.items()]
+        return "\n".join(f"int {name};" for name in homes), copies
+
     def _locate(self) -> str:
         target = self.target
         n, _, depth, height, _ = target.frame
@@ -122,9 +128,11 @@ struct Cell {{ int n, group, z, y, c, x, column; }};
                 steps.append("cell = rest;")
             steps.append(f"at.{last[0]} = cell;")
         width = self.size("out_row_cells", target.grid.width)
+        _, copies = self._name_sizes()
+        cell = f"int cell = first_cell + int(gl_FragCoord.y) * {width} + int(gl_FragCoord.x), rest;"
         return f"""\
 Cell locate() {{
-    int cell = first_cell + int(gl_FragCoord.y) * {width} + int(gl_FragCoord.x), rest;
+    {lines([*copies, cell], 1)}
     Cell at = Cell(0, 0, 0, 0, 0, 0, 0);
     {lines(steps, 1)}
     at.c = at.group * {4 * target.slices};
