@@ -76,8 +76,10 @@ class Shader:
 
     def finish(self, main: str, cost: int) -> Kernel:
         """Put the text together. In `main`, `at` is this fragment's cell."""
-        code = "\n\n".join([*self._definitions, self._locate(), main])
-        sizes, _ = self._name_sizes()
+        finding = self._find_cell()  # declares the last sizes
+        sizes, copies = self._name_sizes()
+        locate = block("Cell locate()", *copies, *finding)
+        code = "\n\n".join([*self._definitions, locate, main])
         outputs = "\n".join(
             f"layout(location = {index}) out vec4 out{index};"
             for index in range(self.target.grid.depth)
@@ -110,7 +112,8 @@ struct Cell {{ int n, group, z, y, c, x, column; }};
         copies = [f"{name} = {home};" for name, home in homes.items()]
         return "\n".join(f"int {name};" for name in homes), copies
 
-    def _locate(self) -> str:
+    def _find_cell(self) -> list[str]:
+        """The statements that work out and return this fragment's cell."""
         target = self.target
         n, _, depth, height, _ = target.frame
         steps = list(self.opening)
@@ -128,17 +131,14 @@ struct Cell {{ int n, group, z, y, c, x, column; }};
                 steps.append("cell = rest;")
             steps.append(f"at.{last[0]} = cell;")
         width = self.size("out_row_cells", target.grid.width)
-        _, copies = self._name_sizes()
-        cell = f"int cell = first_cell + int(gl_FragCoord.y) * {width} + int(gl_FragCoord.x), rest;"
-        return f"""\
-Cell locate() {{
-    {lines([*copies, cell], 1)}
-    Cell at = Cell(0, 0, 0, 0, 0, 0, 0);
-    {lines(steps, 1)}
-    at.c = at.group * {4 * target.slices};
-    at.x = at.column * {target.pixels};
-    return at;
-}}"""
+        return [
+            f"int cell = first_cell + int(gl_FragCoord.y) * {width} + int(gl_FragCoord.x), rest;",
+            "Cell at = Cell(0, 0, 0, 0, 0, 0, 0);",
+            *steps,
+            f"at.c = at.group * {4 * target.slices};",
+            f"at.x = at.column * {target.pixels};",
+            "return at;",
+        ]
 
 
 def lines(statements: Iterable[str], depth: int) -> str:
