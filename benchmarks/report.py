@@ -16,7 +16,7 @@ from benchmarks.contenders import (
     WEBGL_PEERS,
 )
 from benchmarks.formats import MISSING, figure, megabytes, milliseconds, ratio, table
-from benchmarks.results import Results, speedup
+from benchmarks.results import Results, combine_rounds, speedup
 from benchmarks.targets import call_bytes, judge_all, ours
 
 SHORT_TITLES = {
@@ -224,10 +224,7 @@ def _desktop(results: Results) -> str:
 
 def _failures(results: Results) -> str:
     cases: dict[tuple[str, str], dict[str, None]] = {}
-    last_faults = {
-        (r.case, r.measure, r.engine, r.setting): r for r in results.records if r.status != "ok"
-    }
-    for record in last_faults.values():
+    for record in combine_rounds(r for r in results.records if r.status != "ok"):
         engine = f"{ENGINE_TITLES.get(record.engine, record.engine)}, {record.setting}"
         reason = record.note
         if record.status == "wrong":

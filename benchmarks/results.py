@@ -83,16 +83,14 @@ class Results:
     def best(
         self, case: str, measure: str, engines: Iterable[str], setting: str | None = None
     ) -> Record | None:
-        """The fastest right record among some engines, or else a record that says why none is.
-
-        A setting that was measured several times counts by its median, unless it ever went wrong.
-        """
-        rounds: dict[tuple[str, str], list[Record]] = {}
-        for record in self.records:
-            wanted = record.engine in engines and setting in (None, record.setting)
-            if wanted and (record.case, record.measure) == (case, measure):
-                rounds.setdefault((record.engine, record.setting), []).append(record)
-        candidates = map(_combine, rounds.values())
+        """The fastest right record among some engines, or else a record that says why none is."""
+        candidates = combine_rounds(
+            record
+            for record in self.records
+            if (record.case, record.measure) == (case, measure)
+            and record.engine in engines
+            and setting in (None, record.setting)
+        )
         return min(candidates, key=lambda record: (record.status != "ok", record.ms), default=None)
 
 
@@ -101,6 +99,15 @@ def speedup(ours: Record | None, theirs: Record | None) -> float | None:
     if ours and theirs and ours.status == theirs.status == "ok":
         return theirs.ms / ours.ms
     return None
+
+
+def combine_rounds(records: Iterable[Record]) -> list[Record]:
+    """One record for each thing measured: the median of its rounds, unless it ever went wrong."""
+    rounds: dict[tuple[str, ...], list[Record]] = {}
+    for record in records:
+        key = record.case, record.measure, record.engine, record.setting
+        rounds.setdefault(key, []).append(record)
+    return [_combine(each) for each in rounds.values()]
 
 
 def _combine(rounds: list[Record]) -> Record:
